@@ -1,0 +1,33 @@
+// A thread pool for short, back-to-back parallel loops. Its workers spin briefly after a loop and
+// then sleep. It survives fork: the child starts new workers when it first needs them.
+#ifndef BRISK_BASE_POOL_H_
+#define BRISK_BASE_POOL_H_
+
+#include <stdint.h>
+
+#include "base/status.h"
+
+enum { BRISK_MAX_THREADS = 1024 };
+
+typedef struct brisk_pool brisk_pool_t;
+
+// `thread` is below the pool's thread count, and no two tasks that run at once share it.
+typedef void brisk_task_fn(void* context, int64_t task, int thread);
+
+// `threads` counts the caller, who works too.
+BRISK_MUST_USE brisk_status_t brisk_pool_create(int threads, brisk_pool_t** pool);
+void brisk_pool_destroy(brisk_pool_t* pool);
+int brisk_pool_threads(const brisk_pool_t* pool);
+
+// Takes the pool for the calling thread, waiting for any other holder. Until the release, the
+// caller has the workers' floating-point mode, so a result does not depend on who computes it.
+// A fork waits for the release.
+BRISK_MUST_USE brisk_status_t brisk_pool_acquire(brisk_pool_t* pool);
+void brisk_pool_release(brisk_pool_t* pool);
+
+// Runs tasks 0 to count - 1 and returns when all are done. Each thread starts on its own
+// contiguous share, which keeps its data in its cache from loop to loop, and then helps the others.
+// A single task runs on the caller at no cost. The pool must be held; tasks must not use it.
+void brisk_pool_run(brisk_pool_t* pool, int64_t count, brisk_task_fn* task, void* context);
+
+#endif  // BRISK_BASE_POOL_H_

@@ -1,0 +1,64 @@
+// The float32 kernels that do a step's arithmetic: matrix products, convolution and pooling.
+//
+// All share one contract. No size is 0. Tensors are row-major, need no alignment, do not overlap
+// the result, and are never read or written past their ends. The result is overwritten whole.
+// A kernel cannot fail and allocates nothing. For a given thread count it gives the same bits on
+// every run.
+#ifndef BRISK_CPU_KERNELS_DENSE_H_
+#define BRISK_CPU_KERNELS_DENSE_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/pool.h"
+#include "ir/geometry.h"
+
+typedef struct {
+  brisk_pool_t* pool;  // held by the caller
+  void* scratch;       // aligned, of the size that the kernel asked for, with unspecified contents
+} brisk_workspace_t;
+
+// result[batch, m, n] = a[batch, m, k] x b[batch, k, n]. A transposed operand is stored with its
+// last two axes swapped.
+typedef struct {
+  int64_t batch;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  bool a_transposed;
+  bool b_transposed;
+} brisk_matmul_t;
+
+typedef union {
+  brisk_matmul_t matmul;
+  brisk_geometry_t geometry;
+} brisk_problem_t;
+
+typedef struct {
+  // NULL for a kernel that needs none.
+  size_t (*scratch_bytes)(const brisk_problem_t* problem, int threads);
+  // `b` is NULL for a kernel of one operand.
+  void (*run)(const brisk_problem_t* problem, const float* a, const float* b, float* result,
+              const brisk_workspace_t* workspace);
+} brisk_dense_kernel_t;
+
+typedef struct {
+  brisk_dense_kernel_t matmul;            // a, b
+  brisk_dense_kernel_t conv;              // input, filter -> output; padding counts as zeros
+  brisk_dense_kernel_t conv_input_grad;   // output's gradient, filter -> input's gradient
+  brisk_dense_kernel_t conv_filter_grad;  // input, output's gradient -> filter's gradient
+  // input -> output. Padding counts as -infinity, and a window with a NaN gives NaN.
+  brisk_dense_kernel_t window_max;
+  // input, output's gradient -> input's gradient. Each window's gradient goes to its first maximum
+  // in row-major order, or to its first NaN. A window that is all padding drops it.
+  brisk_dense_kernel_t window_max_grad;
+  brisk_dense_kernel_t window_sum;       // input -> output
+  brisk_dense_kernel_t window_sum_grad;  // output's gradient -> input's gradient
+} brisk_dense_kernels_t;
+
+extern const brisk_dense_kernels_t brisk_dense_kernels_generic;
+extern const brisk_dense_kernels_t brisk_dense_kernels_avx2;
+extern const brisk_dense_kernels_t brisk_dense_kernels_avx512;
+
+#endif  // BRISK_CPU_KERNELS_DENSE_H_

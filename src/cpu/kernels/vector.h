@@ -1,0 +1,103 @@
+// The thin vector layer that all kernels are written over. Each kernel file is compiled once for
+// every instruction set, and the compiler's target flags choose the branch below. Arithmetic,
+// comparisons and shifts are the C operators; a comparison gives a vint of 0 or -1.
+#ifndef BRISK_CPU_KERNELS_VECTOR_H_
+#define BRISK_CPU_KERNELS_VECTOR_H_
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(BRISK_ISA_AVX512)
+#include <immintrin.h>
+#define ISA_SYMBOL(name) name##_avx512
+#define LANES 16
+#elif defined(BRISK_ISA_AVX2)
+#include <immintrin.h>
+#define ISA_SYMBOL(name) name##_avx2
+#define LANES 8
+#else
+#define ISA_SYMBOL(name) name##_generic
+#define LANES 4
+#endif
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+
+typedef float vfloat __attribute__((vector_size(4 * LANES)));
+typedef int32_t vint __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
+
+// No load or store needs alignment.
+ALWAYS_INLINE vfloat vload(const void* source) {
+  vfloat v;
+  memcpy(&v, source, sizeof v);
+  return v;
+}
+
+ALWAYS_INLINE void vstore(void* target, vfloat v) { memcpy(target, &v, sizeof v); }
+
+// Subtracting zero changes no value, not even -0, so this compiles to a bare broadcast.
+ALWAYS_INLINE vfloat vsplat(float value) { return value - (vfloat){0}; }
+
+ALWAYS_INLINE vfloat vselect(vint mask, vfloat if_set, vfloat if_clear) {
+  return (vfloat)((mask & (vint)if_set) | (~mask & (vint)if_clear));
+}
+
+// vload_first and vstore_first touch only the first `count` lanes, for 0 <= count <= LANES. The
+// other lanes load as zero.
+#if defined(BRISK_ISA_AVX512)
+
+ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
+ALWAYS_INLINE vfloat vsqrt(vfloat a) { return _mm512_sqrt_ps(a); }
+
+ALWAYS_INLINE vfloat vload_first(const void* source, int count) {
+  return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), source);
+}
+
+ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
+  _mm512_mask_storeu_ps(target, (__mmask16)((1U << count) - 1), v);
+}
+
+#elif defined(BRISK_ISA_AVX2)
+
+ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
+ALWAYS_INLINE vfloat vsqrt(vfloat a) { return _mm256_sqrt_ps(a); }
+
+ALWAYS_INLINE __m256i first_lanes(int count) {
+  return (__m256i)((vint){0, 1, 2, 3, 4, 5, 6, 7} < count);
+}
+
+ALWAYS_INLINE vfloat vload_first(const void* source, int count) {
+  return _mm256_maskload_ps(source, first_lanes(count));
+}
+
+ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
+  _mm256_maskstore_ps(target, first_lanes(count), v);
+}
+
+#else
+
+ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+
+ALWAYS_INLINE vfloat vsqrt(vfloat a) {
+  for (int i = 0; i < LANES; i++) a[i] = __builtin_sqrtf(a[i]);
+  return a;
+}
+
+ALWAYS_INLINE vfloat vload_first(const void* source, int count) {
+  vfloat v = {0};
+  memcpy(&v, source, count * sizeof(float));
+  return v;
+}
+
+ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
+  memcpy(target, &v, count * sizeof(float));
+}
+
+#endif
+
+// Unlike the hardware's, these give NaN when either operand is NaN.
+ALWAYS_INLINE vfloat vmax(vfloat a, vfloat b) { return vselect((a > b) | (a != a), a, b); }
+ALWAYS_INLINE vfloat vmin(vfloat a, vfloat b) { return vselect((a < b) | (a != a), a, b); }
+
+#endif  // BRISK_CPU_KERNELS_VECTOR_H_

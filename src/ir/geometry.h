@@ -1,0 +1,33 @@
+// Convolution and pooling in one normal form: channels last, and always three spatial axes, of
+// which the leading ones have size 1 when the op has fewer.
+#ifndef BRISK_IR_GEOMETRY_H_
+#define BRISK_IR_GEOMETRY_H_
+
+#include <stdint.h>
+
+enum { BRISK_SPATIAL_AXES = 3 };
+
+// Tap t of output position o reads input position o * stride + t * dilation - low. A position
+// outside the input is padding. `low` may be negative, and the input may reach past the last tap.
+typedef struct {
+  int64_t input;
+  int64_t output;
+  int64_t taps;
+  int64_t stride;
+  int64_t dilation;
+  int64_t low;
+} brisk_window_axis_t;
+
+// input  [batch, axes[0..2].input, input_channels]
+// filter [axes[0..2].taps, input_channels / groups, output_channels]
+// output [batch, axes[0..2].output, output_channels]
+// Pooling has no filter, equal channel counts and one group.
+typedef struct {
+  int64_t batch;
+  int64_t input_channels;
+  int64_t output_channels;
+  int64_t groups;
+  brisk_window_axis_t axes[BRISK_SPATIAL_AXES];
+} brisk_geometry_t;
+
+#endif  // BRISK_IR_GEOMETRY_H_
