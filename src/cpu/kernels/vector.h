@@ -100,4 +100,68 @@ ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
 ALWAYS_INLINE vfloat vmax(vfloat a, vfloat b) { return vselect((a > b) | (a != a), a, b); }
 ALWAYS_INLINE vfloat vmin(vfloat a, vfloat b) { return vselect((a < b) | (a != a), a, b); }
 
+// For a `count` that is nearly always LANES, where a masked access would be the slower.
+ALWAYS_INLINE vfloat vload_up_to(const void* source, int count) {
+  return count == LANES ? vload(source) : vload_first(source, count);
+}
+
+ALWAYS_INLINE void vstore_up_to(void* target, vfloat v, int count) {
+  if (count == LANES) {
+    vstore(target, v);
+  } else {
+    vstore_first(target, v, count);
+  }
+}
+
+// vpermute gives lane i the value v[lanes[i]]. vzip interleaves the lanes of `a` and `b`.
+#if defined(BRISK_ISA_AVX512)
+
+ALWAYS_INLINE vfloat vpermute(vfloat v, vint lanes) {
+  return _mm512_permutexvar_ps((__m512i)lanes, v);
+}
+
+ALWAYS_INLINE void vzip(vfloat a, vfloat b, vfloat* low, vfloat* high) {
+  const vint lanes = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+  *low = _mm512_permutex2var_ps(a, (__m512i)lanes, b);
+  *high = _mm512_permutex2var_ps(a, (__m512i)(lanes + 8), b);
+}
+
+#elif defined(BRISK_ISA_AVX2)
+
+ALWAYS_INLINE vfloat vpermute(vfloat v, vint lanes) {
+  return _mm256_permutevar8x32_ps(v, (__m256i)lanes);
+}
+
+ALWAYS_INLINE void vzip(vfloat a, vfloat b, vfloat* low, vfloat* high) {
+  vfloat lows = _mm256_unpacklo_ps(a, b);
+  vfloat highs = _mm256_unpackhi_ps(a, b);
+  *low = _mm256_permute2f128_ps(lows, highs, 0x20);
+  *high = _mm256_permute2f128_ps(lows, highs, 0x31);
+}
+
+#else
+
+ALWAYS_INLINE vfloat vpermute(vfloat v, vint lanes) {
+  return (vfloat){v[lanes[0]], v[lanes[1]], v[lanes[2]], v[lanes[3]]};
+}
+
+ALWAYS_INLINE void vzip(vfloat a, vfloat b, vfloat* low, vfloat* high) {
+  *low = (vfloat){a[0], b[0], a[1], b[1]};
+  *high = (vfloat){a[2], b[2], a[3], b[3]};
+}
+
+#endif
+
+// A perfect shuffle rotates the bits of an element's index by one, so log2(LANES) of them swap its
+// row and its column.
+ALWAYS_INLINE void vtranspose(vfloat rows[LANES]) {
+  UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
+    vfloat zipped[LANES];
+    UNROLL for (int i = 0; i < LANES; i += 2) {
+      vzip(rows[i / 2], rows[(i + LANES) / 2], &zipped[i], &zipped[i + 1]);
+    }
+    UNROLL for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
+  }
+}
+
 #endif  // BRISK_CPU_KERNELS_VECTOR_H_

@@ -1,0 +1,164 @@
+#include "cpu/kernels/dense/channelwise.h"
+
+#include <math.h>
+
+enum {
+  TILE_ROWS = 4,
+  TABLE_ROWS = 64 * TILE_ROWS,
+  // A tile goes through its terms once for each vector of channels, so they should stay in cache.
+  TABLE_TERMS = 64,
+};
+
+typedef struct {
+  const channelwise_t* work;
+  offsets_t rows[TABLE_ROWS];  // the last row is repeated to fill its tile
+  offsets_t terms[TABLE_TERMS];
+  int64_t row_count;
+  int64_t term_count;
+  bool accumulate;
+} block_t;
+
+// Adds each run of `multiplier` channels into one.
+static void fold_lanes(const block_t* block, vfloat sums, int64_t channel, int lanes, float* row) {
+  int64_t multiplier = block->work->multiplier;
+  float* target = row + channel / multiplier;
+  int64_t copy = channel % multiplier;
+  for (int lane = 0; lane < lanes; lane++) {
+    *target = (copy == 0 && !block->accumulate ? 0 : *target) + sums[lane];
+    if (++copy == multiplier) {
+      copy = 0;
+      target++;
+    }
+  }
+}
+
+// For each lane from `channel` on, which of the narrow tensor's channels it goes with, counted from
+// that of the first lane.
+static vint narrow_lanes(int64_t channel, int64_t multiplier) {
+  vint lanes = {0};
+  int64_t copy = channel % multiplier;
+  for (int lane = 1; lane < LANES; lane++) {
+    if (++copy == multiplier) copy = 0;
+    lanes[lane] = lanes[lane - 1] + (copy == 0);
+  }
+  return lanes;
+}
+
+ALWAYS_INLINE vfloat combine(const reduction_t reduction, vfloat total, vfloat value) {
+  return reduction == REDUCE_MAX ? vmax(total, value) : total + value;
+}
+
+ALWAYS_INLINE void reduce_tile(const block_t* block, const reduction_t reduction, int64_t first_row,
+                               int64_t channel, const int lanes) {
+  const channelwise_t* work = block->work;
+  const offsets_t* rows = block->rows + first_row;
+  const bool spreads = reduction == REDUCE_PRODUCTS_NARROW_A;
+  const vint spread = spreads ? narrow_lanes(channel, work->multiplier) : (vint){0};
+  const int a_lanes = spreads ? spread[lanes - 1] + 1 : lanes;
+  const float* a = work->a + (spreads ? channel / work->multiplier : channel);
+
+  vfloat totals[TILE_ROWS];
+  UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+    totals[i] = vsplat(reduction == REDUCE_MAX ? -INFINITY : 0);
+  }
+  for (int64_t k = 0; k < block->term_count; k++) {
+    const offsets_t term = block->terms[k];
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+      vfloat value = vload_up_to(a + rows[i].a + term.a, a_lanes);
+      if (spreads) value = vpermute(value, spread);
+      if (reduction == REDUCE_MAX || reduction == REDUCE_SUM) {
+        totals[i] = combine(reduction, totals[i], value);
+      } else {
+        totals[i] = vfma(value, vload_up_to(work->b + term.other + channel, lanes), totals[i]);
+      }
+    }
+  }
+  UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+    if (first_row + i >= block->row_count) continue;
+    float* row = work->c + rows[i].other;
+    if (reduction == REDUCE_PRODUCTS_NARROW_C) {
+      fold_lanes(block, totals[i], channel, lanes, row);
+    } else {
+      vfloat total = totals[i];
+      if (block->accumulate) total = combine(reduction, vload_up_to(row + channel, lanes), total);
+      vstore_up_to(row + channel, total, lanes);
+    }
+  }
+}
+
+ALWAYS_INLINE void reduce_tiles(const block_t* block, const reduction_t reduction) {
+  int64_t channels = block->work->channels;
+  for (int64_t i = 0; i < block->row_count; i += TILE_ROWS) {
+    int64_t j = 0;
+    for (; j + LANES <= channels; j += LANES) reduce_tile(block, reduction, i, j, LANES);
+    if (j < channels) reduce_tile(block, reduction, i, j, (int)(channels - j));
+  }
+}
+
+static void reduce_block(const block_t* block) {
+  switch (block->work->reduction) {
+    case REDUCE_MAX: reduce_tiles(block, REDUCE_MAX); break;
+    case REDUCE_SUM: reduce_tiles(block, REDUCE_SUM); break;
+    case REDUCE_PRODUCTS: reduce_tiles(block, REDUCE_PRODUCTS); break;
+    case REDUCE_PRODUCTS_NARROW_A: reduce_tiles(block, REDUCE_PRODUCTS_NARROW_A); break;
+    case REDUCE_PRODUCTS_NARROW_C: reduce_tiles(block, REDUCE_PRODUCTS_NARROW_C); break;
+  }
+}
+
+void reduce_channels(const channelwise_t* work) {
+  block_t block;
+  block.work = work;
+  for (int64_t i = 0; i < work->rows.size; i += TABLE_ROWS) {
+    block.row_count = brisk_min(work->rows.size - i, TABLE_ROWS);
+    nest_expand(&work->rows, i, block.row_count, block.rows);
+    for (int64_t j = block.row_count; j % TILE_ROWS != 0; j++) block.rows[j] = block.rows[j - 1];
+    for (int64_t k = 0; k == 0 || k < work->terms.size; k += TABLE_TERMS) {
+      block.term_count = brisk_min(work->terms.size - k, TABLE_TERMS);
+      nest_expand(&work->terms, k, block.term_count, block.terms);
+      block.accumulate = work->accumulate || k > 0;
+      reduce_block(&block);
+    }
+  }
+}
+
+typedef struct {
+  grid_t grid;
+  reduction_t reduction;
+  const float* source;
+  const float* filter;
+  float* target;
+} windows_t;
+
+static void reduce_region(const void* context, const region_t* region) {
+  const windows_t* job = context;
+  const brisk_geometry_t* geometry = job->grid.geometry;
+  reduce_channels(&(channelwise_t){
+      .reduction = job->reduction,
+      .a = job->source + region->source,
+      .b = job->filter ? job->filter + region->filter : NULL,
+      .c = job->target + region->target,
+      .rows = region->pixels,
+      .terms = region->taps,
+      .channels = geometry->output_channels,
+      .multiplier = geometry->output_channels / geometry->input_channels,
+  });
+}
+
+static void windows_task(void* context, int64_t task, int thread) {
+  (void)thread;
+  const windows_t* job = context;
+  visitor_t visitor = {nest_of(1, 0, 0), job->grid.geometry->output_channels, reduce_region, job};
+  visit_regions(&job->grid, task, &visitor);
+}
+
+void reduce_windows(reduction_t reduction, const brisk_geometry_t* geometry, direction_t direction,
+                    const float* source, const float* filter, float* target, brisk_pool_t* pool) {
+  int64_t vectors = brisk_ceil_div(geometry->output_channels, LANES);
+  int64_t outputs = target_pixels(geometry, FORWARD);
+  int64_t pixels = outputs + target_pixels(geometry, BACKWARD);
+  int64_t cost = vectors * (outputs * tap_count(geometry) + pixels * MEMORY_COST);
+  int64_t boxes = brisk_max(tasks_wanted(cost, brisk_pool_threads(pool)),
+                            pixels * geometry->output_channels / CACHE_FLOATS);
+  windows_t job = {grid_of(geometry, direction, boxes), reduction, source, filter, target};
+  brisk_pool_run(pool, job.grid.boxes, windows_task, &job);
+}

@@ -1,0 +1,109 @@
+// Batched matrix products: how they are cut into tasks.
+#include "cpu/kernels/dense/kernels.h"
+#include "cpu/kernels/dense/product.h"
+#include "cpu/kernels/dense/tasks.h"
+
+enum {
+  // A task returns to its piece of the result for every block of terms, so that piece is bounded.
+  MAX_TASK_COLUMNS = 512,
+  // Every task packs its own panels, which takes this many rows to repay.
+  MIN_TASK_ROWS = 4 * TILE_SUMS,
+  ROW_UNIT = TILE_MAX_ROWS,
+};
+
+typedef struct {
+  int64_t batch_parts;
+  int64_t row_parts;
+  int64_t column_parts;
+  int64_t slices;
+} plan_t;
+
+typedef struct {
+  const brisk_matmul_t* shape;
+  plan_t plan;
+  const float* a;
+  const float* b;
+  float* result;
+  float* scratch;  // for each thread's products
+  float* copies;   // of the result, for the slices
+} matmul_t;
+
+static int64_t result_floats(const brisk_matmul_t* shape) {
+  return shape->batch * shape->m * shape->n;
+}
+
+static int64_t task_count(const plan_t* plan) {
+  return plan->batch_parts * plan->row_parts * plan->column_parts * plan->slices;
+}
+
+// Cuts one axis further, into at most `most` parts, until the plan has the tasks it wants.
+static void refine(plan_t* plan, int64_t* parts, int64_t most, int64_t wanted) {
+  int64_t others = task_count(plan) / *parts;
+  *parts = brisk_max(*parts, brisk_min(brisk_ceil_div(wanted, others), most));
+}
+
+// The axes are cut in order of what a cut costs: nothing, reading `a` again, packing `b` again,
+// and a copy of the result.
+static plan_t plan_matmul(const brisk_matmul_t* shape, int threads) {
+  int64_t vectors = shape->batch * brisk_ceil_div(shape->n, LANES);
+  int64_t wanted = tasks_wanted(vectors * shape->k * (shape->m + MEMORY_COST), threads);
+  plan_t plan = {
+      .batch_parts = brisk_min(shape->batch, wanted),
+      .row_parts = brisk_ceil_div(shape->m, BLOCK_ROWS),
+      .column_parts = brisk_ceil_div(shape->n, MAX_TASK_COLUMNS),
+      .slices = 1,
+  };
+  refine(&plan, &plan.column_parts, brisk_ceil_div(shape->n, PANEL_COLUMNS), wanted);
+  refine(&plan, &plan.row_parts, shape->m / MIN_TASK_ROWS, wanted);
+  int64_t missing = brisk_ceil_div(brisk_min(wanted, threads), task_count(&plan));
+  plan.slices = slices_wanted(missing, shape->k, result_floats(shape), threads);
+  refine(&plan, &plan.row_parts, shape->m / ROW_UNIT, brisk_min(wanted, threads));
+  return plan;
+}
+
+static void matmul_task(void* context, int64_t task, int thread) {
+  const matmul_t* job = context;
+  const brisk_matmul_t* shape = job->shape;
+  range_t columns = take_share(&task, shape->n, PANEL_COLUMNS, job->plan.column_parts);
+  range_t rows = take_share(&task, shape->m, ROW_UNIT, job->plan.row_parts);
+  range_t matrices = take_share(&task, shape->batch, 1, job->plan.batch_parts);
+  range_t terms = share_of(shape->k, LANES, job->plan.slices, task);
+  float* result = slice_target(task, result_floats(shape), job->copies, job->result);
+
+  int64_t a_row_step = shape->a_transposed ? 1 : shape->k;
+  int64_t a_term_step = shape->a_transposed ? shape->m : 1;
+  int64_t b_term_step = shape->b_transposed ? 1 : shape->n;
+  product_t product = {
+      .rows = nest_of(rows.count, a_row_step, shape->n),
+      .terms = nest_of(terms.count, a_term_step, b_term_step),
+      .columns = columns.count,
+      .b_layout = shape->b_transposed ? B_TRANSPOSED : B_PLAIN,
+      .b_column_step = shape->b_transposed ? shape->k : 1,
+  };
+  const float* a = job->a + rows.first * a_row_step + terms.first * a_term_step;
+  const float* b = job->b + terms.first * b_term_step + columns.first * product.b_column_step;
+  float* c = result + rows.first * shape->n + columns.first;
+  for (int64_t i = matrices.first; i < matrices.first + matrices.count; i++) {
+    product.a = a + i * shape->m * shape->k;
+    product.b = b + i * shape->k * shape->n;
+    product.c = c + i * shape->m * shape->n;
+    multiply(&product, job->scratch + (int64_t)thread * PRODUCT_SCRATCH_FLOATS);
+  }
+}
+
+size_t matmul_scratch(const brisk_problem_t* problem, int threads) {
+  int64_t slices = plan_matmul(&problem->matmul, threads).slices;
+  int64_t copies = (slices - 1) * result_floats(&problem->matmul);
+  return ((int64_t)threads * PRODUCT_SCRATCH_FLOATS + copies) * sizeof(float);
+}
+
+void matmul_run(const brisk_problem_t* problem, const float* a, const float* b, float* result,
+                const brisk_workspace_t* workspace) {
+  const brisk_matmul_t* shape = &problem->matmul;
+  int threads = brisk_pool_threads(workspace->pool);
+  float* scratch = workspace->scratch;
+  float* copies = scratch + (int64_t)threads * PRODUCT_SCRATCH_FLOATS;
+  matmul_t job = {shape, plan_matmul(shape, threads), a, b, result, scratch, copies};
+  brisk_pool_run(workspace->pool, task_count(&job.plan), matmul_task, &job);
+  add_slices(workspace->pool, job.plan.slices, result_floats(shape), copies, result);
+}

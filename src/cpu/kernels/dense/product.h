@@ -1,0 +1,38 @@
+// One thread's piece of a product, c = a x b, cut into blocks for the caches and the micro-kernel.
+#ifndef BRISK_CPU_KERNELS_DENSE_PRODUCT_H_
+#define BRISK_CPU_KERNELS_DENSE_PRODUCT_H_
+
+#include <stdbool.h>
+
+#include "cpu/kernels/dense/tile.h"
+
+#define multiply ISA_SYMBOL(brisk_multiply)
+
+enum {
+  BLOCK_ROWS = 384,
+  BLOCK_TERMS = 256,
+  PRODUCT_SCRATCH_FLOATS = BLOCK_TERMS * PANEL_COLUMNS,
+};
+
+typedef enum {
+  B_PLAIN,       // columns are adjacent
+  B_TRANSPOSED,  // terms are adjacent
+  B_PACKED,      // columns are adjacent within a panel, and padded to whole vectors
+} b_layout_t;
+
+typedef struct {
+  const float* a;
+  const float* b;
+  float* c;
+  nest_t rows;
+  nest_t terms;     // may be empty, which makes the product zero
+  int64_t columns;  // adjacent in `c`
+  b_layout_t b_layout;
+  int64_t b_column_step;  // the panel that begins at column j is at b + j * b_column_step
+  bool accumulate;        // adds to `c`
+} product_t;
+
+// `scratch` holds PRODUCT_SCRATCH_FLOATS, and may be NULL when `b` is packed.
+void multiply(const product_t* product, float* scratch);
+
+#endif  // BRISK_CPU_KERNELS_DENSE_PRODUCT_H_

@@ -1,0 +1,147 @@
+#include "cpu/kernels/dense/regions.h"
+
+// Along one axis, pixel p of a span is at target + p * target_step. Its tap t is number
+// tap + t * tap_step of the filter, and reads source + p * stride + t * dilation.
+typedef struct {
+  int64_t pixels;
+  int64_t target;
+  int64_t target_step;
+  int64_t taps;
+  int64_t tap;
+  int64_t tap_step;
+  int64_t source;
+  int64_t stride;
+  int64_t dilation;
+} span_t;
+
+typedef struct {
+  const grid_t* grid;
+  const visitor_t* visitor;
+  range_t images;
+  range_t box[BRISK_SPATIAL_AXES];
+  span_t spans[BRISK_SPATIAL_AXES];
+} walk_t;
+
+static span_t forward_span(const brisk_window_axis_t* axis, range_t outputs) {
+  return (span_t){
+      .pixels = outputs.count,
+      .target = outputs.first,
+      .target_step = 1,
+      .taps = axis->taps,
+      .tap_step = 1,
+      .source = outputs.first * axis->stride - axis->low,
+      .stride = axis->stride,
+      .dilation = axis->dilation,
+  };
+}
+
+// Inputs that lie a stride apart are reached by the same taps, which recur with a fixed period.
+// Taken last to first, those taps form a window of stride 1 over the outputs.
+static span_t backward_span(const brisk_window_axis_t* axis, range_t inputs, int64_t phase) {
+  int64_t period = 1;
+  while (period < axis->taps && period * axis->dilation % axis->stride != 0) period++;
+  int64_t padded = inputs.first + phase + axis->low;
+  int64_t last = axis->taps - 1;
+  while (last >= 0 && (padded - last * axis->dilation) % axis->stride != 0) last--;
+  return (span_t){
+      .pixels = brisk_ceil_div(inputs.count - phase, axis->stride),
+      .target = inputs.first + phase,
+      .target_step = axis->stride,
+      .taps = last < 0 ? 0 : last / period + 1,
+      .tap = last,
+      .tap_step = -period,
+      .source = (padded - last * axis->dilation) / axis->stride,
+      .stride = 1,
+      .dilation = brisk_max(period * axis->dilation / axis->stride, 1),
+  };
+}
+
+// How many of the first pixel's taps read a position below `bound`. Shortens the run of `pixels`
+// to those for which the answer is the same.
+static int64_t taps_below(const span_t* span, int64_t bound, int64_t* pixels) {
+  int64_t room = bound - span->source;
+  if (room <= 0 || span->taps == 0) return 0;
+  int64_t taps = brisk_min(brisk_ceil_div(room, span->dilation), span->taps);
+  *pixels = brisk_min(*pixels, brisk_ceil_div(room - (taps - 1) * span->dilation, span->stride));
+  return taps;
+}
+
+// Splits off the leading pixels that have the same taps inside the source, with only those taps.
+static span_t take_run(span_t* rest, int64_t source_size) {
+  span_t run = *rest;
+  int64_t skipped = taps_below(rest, 0, &run.pixels);
+  run.taps = taps_below(rest, source_size, &run.pixels) - skipped;
+  run.tap += skipped * run.tap_step;
+  run.source += skipped * run.dilation;
+  if (run.taps == 0) run.tap = run.source = run.stride = 0;  // keeps unused addresses in bounds
+
+  rest->pixels -= run.pixels;
+  rest->target += run.pixels * rest->target_step;
+  rest->source += run.pixels * rest->stride;
+  return run;
+}
+
+static void visit_region(const walk_t* walk) {
+  const brisk_geometry_t* geometry = walk->grid->geometry;
+  direction_t direction = walk->grid->direction;
+  int64_t source_pitch = target_channels(geometry, opposite(direction));
+  int64_t target_pitch = target_channels(geometry, direction);
+  int64_t filter_pitch = walk->visitor->tap_floats;
+  region_t region = {.pixels = nest_of(1, 0, 0), .taps = walk->visitor->within_tap};
+  for (int i = BRISK_SPATIAL_AXES - 1; i >= 0; i--) {
+    const span_t* span = &walk->spans[i];
+    region.source += span->source * source_pitch;
+    region.target += span->target * target_pitch;
+    region.filter += span->tap * filter_pitch;
+    nest_wrap(&region.pixels, span->pixels, span->stride * source_pitch,
+              span->target_step * target_pitch);
+    nest_wrap(&region.taps, span->taps, span->dilation * source_pitch,
+              span->tap_step * filter_pitch);
+    source_pitch *= target_size(&geometry->axes[i], opposite(direction));
+    target_pitch *= target_size(&geometry->axes[i], direction);
+    filter_pitch *= geometry->axes[i].taps;
+  }
+  region.source += walk->images.first * source_pitch;
+  region.target += walk->images.first * target_pitch;
+  nest_wrap(&region.pixels, walk->images.count, source_pitch, target_pitch);
+  walk->visitor->visit(walk->visitor->context, &region);
+}
+
+static void walk_axis(walk_t* walk, int index) {
+  if (index == BRISK_SPATIAL_AXES) {
+    visit_region(walk);
+    return;
+  }
+  const brisk_window_axis_t* axis = &walk->grid->geometry->axes[index];
+  direction_t direction = walk->grid->direction;
+  range_t box = walk->box[index];
+  int64_t phases = direction == FORWARD ? 1 : brisk_min(axis->stride, box.count);
+  for (int64_t phase = 0; phase < phases; phase++) {
+    span_t rest = direction == FORWARD ? forward_span(axis, box) : backward_span(axis, box, phase);
+    while (rest.pixels > 0) {
+      walk->spans[index] = take_run(&rest, target_size(axis, opposite(direction)));
+      walk_axis(walk, index + 1);
+    }
+  }
+}
+
+void visit_regions(const grid_t* grid, int64_t box, const visitor_t* visitor) {
+  walk_t walk = {.grid = grid, .visitor = visitor};
+  for (int i = BRISK_SPATIAL_AXES - 1; i >= 0; i--) {
+    int64_t size = target_size(&grid->geometry->axes[i], grid->direction);
+    walk.box[i] = take_share(&box, size, 1, grid->axis_parts[i]);
+  }
+  walk.images = share_of(grid->geometry->batch, 1, grid->image_parts, box);
+  walk_axis(&walk, 0);
+}
+
+grid_t grid_of(const brisk_geometry_t* geometry, direction_t direction, int64_t boxes) {
+  grid_t grid = {.geometry = geometry, .direction = direction};
+  grid.boxes = grid.image_parts = brisk_clamp(boxes, 1, geometry->batch);
+  for (int i = 0; i < BRISK_SPATIAL_AXES; i++) {
+    int64_t size = target_size(&geometry->axes[i], direction);
+    grid.axis_parts[i] = brisk_clamp(brisk_ceil_div(boxes, grid.boxes), 1, size);
+    grid.boxes *= grid.axis_parts[i];
+  }
+  return grid;
+}

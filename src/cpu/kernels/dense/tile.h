@@ -1,0 +1,39 @@
+// The micro-kernel behind matmul and all three passes of convolution:
+//
+//   c[rows[i].other + j] = sum over k of a[rows[i].a + terms[k].a] * b[terms[k].other + j]
+//
+// It is a batch-reduce product whose batch is listed term by term. The two tables cost a few scalar
+// loads beside the multiplications, and in return `a` is never copied, whatever its layout.
+#ifndef BRISK_CPU_KERNELS_DENSE_TILE_H_
+#define BRISK_CPU_KERNELS_DENSE_TILE_H_
+
+#include <stdbool.h>
+
+#include "cpu/kernels/dense/nest.h"
+
+#define multiply_panel ISA_SYMBOL(brisk_multiply_panel)
+
+// A tile's sums fill three quarters of the vector registers. Each of its rows also takes a general
+// register, which is what limits the narrow tiles.
+enum {
+  TILE_SUMS = LANES == 16 ? 24 : 12,
+  TILE_MAX_ROWS = 8,
+  PANEL_VECTORS = LANES == 16 ? 4 : 2,
+  PANEL_COLUMNS = PANEL_VECTORS * LANES,
+};
+
+typedef struct {
+  const float* a;
+  const float* b;  // read in whole vectors, even where the columns end inside one
+  float* c;
+  const offsets_t* rows;
+  const offsets_t* terms;
+  int64_t row_count;
+  int64_t term_count;  // may be 0
+  int64_t columns;     // at most PANEL_COLUMNS
+  bool accumulate;     // adds to `c`
+} panel_t;
+
+void multiply_panel(const panel_t* panel);
+
+#endif  // BRISK_CPU_KERNELS_DENSE_TILE_H_
