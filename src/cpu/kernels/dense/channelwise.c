@@ -88,7 +88,10 @@ ALWAYS_INLINE void reduce_tile(const block_t* block, const reduction_t reduction
 
 ALWAYS_INLINE void reduce_tiles(const block_t* block, const reduction_t reduction) {
   int64_t channels = block->work->channels;
+  lookahead_t* lookahead = block->work->lookahead;
+  int64_t tile_cost = TILE_ROWS * block->term_count * brisk_ceil_div(channels, LANES);
   for (int64_t i = 0; i < block->row_count; i += TILE_ROWS) {
+    if (lookahead) look_ahead(lookahead, tile_cost);
     int64_t j = 0;
     for (; j + LANES <= channels; j += LANES) reduce_tile(block, reduction, i, j, LANES);
     if (j < channels) reduce_tile(block, reduction, i, j, (int)(channels - j));
@@ -129,8 +132,14 @@ typedef struct {
   float* target;
 } windows_t;
 
+typedef struct {
+  const windows_t* job;
+  lookahead_t* lookahead;
+} windows_task_t;
+
 static void reduce_region(const void* context, const region_t* region) {
-  const windows_t* job = context;
+  const windows_task_t* task = context;
+  const windows_t* job = task->job;
   const brisk_geometry_t* geometry = job->grid.geometry;
   reduce_channels(&(channelwise_t){
       .reduction = job->reduction,
@@ -141,14 +150,18 @@ static void reduce_region(const void* context, const region_t* region) {
       .terms = region->taps,
       .channels = geometry->output_channels,
       .multiplier = geometry->output_channels / geometry->input_channels,
+      .lookahead = task->lookahead,
   });
 }
 
-static void windows_task(void* context, int64_t task, int thread) {
+static void windows_task(void* context, int64_t box, int thread) {
   (void)thread;
   const windows_t* job = context;
-  visitor_t visitor = {nest_of(1, 0, 0), job->grid.geometry->output_channels, reduce_region, job};
-  visit_regions(&job->grid, task, &visitor);
+  int64_t channels = job->grid.geometry->output_channels;
+  lookahead_t lookahead =
+      lookahead_after(&job->grid, box, job->source, job->target, brisk_ceil_div(channels, LANES));
+  windows_task_t task = {job, &lookahead};
+  visit_regions(&job->grid, box, &(visitor_t){nest_of(1, 0, 0), channels, reduce_region, &task});
 }
 
 void reduce_windows(reduction_t reduction, const brisk_geometry_t* geometry, direction_t direction,

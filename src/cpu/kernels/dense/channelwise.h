@@ -29,7 +29,8 @@ typedef struct {
   nest_t terms;  // may be empty
   int64_t channels;
   int64_t multiplier;
-  bool accumulate;  // takes `c` into the reduction
+  bool accumulate;         // takes `c` into the reduction
+  lookahead_t* lookahead;  // may be NULL
 } channelwise_t;
 
 void reduce_channels(const channelwise_t* work);

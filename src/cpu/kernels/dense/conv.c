@@ -4,6 +4,7 @@
 #include "cpu/kernels/dense/channelwise.h"
 #include "cpu/kernels/dense/kernels.h"
 #include "cpu/kernels/dense/pack.h"
+#include "cpu/kernels/dense/padding.h"
 #include "cpu/kernels/dense/product.h"
 
 enum {
@@ -83,6 +84,7 @@ static void pack_task(void* context, int64_t task, int thread) {
 typedef struct {
   const conv_t* job;
   range_t columns;
+  lookahead_t* lookahead;
 } conv_task_t;
 
 static void multiply_region(const void* context, const region_t* region) {
@@ -95,6 +97,7 @@ static void multiply_region(const void* context, const region_t* region) {
       .columns = task->columns.count,
       .b_layout = B_PACKED,
       .b_column_step = layout->taps * layout->depth,
+      .lookahead = task->lookahead,
   };
   for (int64_t group = 0; group < job->grid.geometry->groups; group++) {
     int64_t panel = group * layout->panels + task->columns.first / PANEL_COLUMNS;
@@ -109,7 +112,11 @@ static void conv_task(void* context, int64_t index, int thread) {
   (void)thread;
   const conv_t* job = context;
   const layout_t* layout = &job->layout;
-  conv_task_t task = {job, take_share(&index, layout->columns, PANEL_COLUMNS, job->column_parts)};
+  range_t columns = take_share(&index, layout->columns, PANEL_COLUMNS, job->column_parts);
+  int64_t tap_cost =
+      job->grid.geometry->groups * layout->depth * brisk_ceil_div(layout->columns, LANES);
+  lookahead_t lookahead = lookahead_after(&job->grid, index, job->source, job->target, tap_cost);
+  conv_task_t task = {job, columns, job->column_parts == 1 ? &lookahead : NULL};
   visitor_t visitor = {nest_of(layout->depth, 1, layout->pitch), layout->depth * layout->pitch,
                        multiply_region, &task};
   visit_regions(&job->grid, index, &visitor);
@@ -168,6 +175,7 @@ size_t conv_scratch(const brisk_problem_t* problem, int threads) {
 void conv_run(const brisk_problem_t* problem, const float* a, const float* b, float* result,
               const brisk_workspace_t* workspace) {
   convolve(&problem->geometry, FORWARD, a, b, result, workspace);
+  add_padding_to_output(&problem->geometry, b, result, workspace->pool);
 }
 
 size_t conv_input_grad_scratch(const brisk_problem_t* problem, int threads) {

@@ -2,6 +2,7 @@
 // swapped: taps times input channels are the rows, and pixels are the terms.
 #include "cpu/kernels/dense/channelwise.h"
 #include "cpu/kernels/dense/kernels.h"
+#include "cpu/kernels/dense/padding.h"
 #include "cpu/kernels/dense/product.h"
 
 enum {
@@ -42,6 +43,7 @@ typedef struct {
   float* filter_grad;
   int64_t columns;
   float* scratch;
+  lookahead_t* lookahead;
 } piece_t;
 
 static int64_t piece_count(const plan_t* plan) {
@@ -95,6 +97,7 @@ static void multiply_region(const void* context, const region_t* region) {
       .b_layout = B_PLAIN,
       .b_column_step = 1,
       .accumulate = true,
+      .lookahead = piece->lookahead,
   };
   multiply(&product, piece->scratch);
 }
@@ -109,6 +112,7 @@ static void reduce_depthwise_region(const void* context, const region_t* region)
       .rows = region->taps,
       .terms = region->pixels,
       .channels = piece->columns,
+      .lookahead = piece->lookahead,
       .multiplier = piece->geometry->output_channels / piece->geometry->input_channels,
       .accumulate = true,
   });
@@ -143,7 +147,13 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
       memset(row, 0, columns.count * sizeof(float));
     }
   }
-  for (int64_t i = 0; i < boxes.count; i++) visit_regions(&plan->grid, boxes.first + i, &visitor);
+  int64_t tap_cost = depth.count * brisk_ceil_div(columns.count, LANES);
+  lookahead_t lookahead;
+  if (piece_count(plan) == 1) piece.lookahead = &lookahead;
+  for (int64_t box = boxes.first; box < boxes.first + boxes.count; box++) {
+    lookahead = lookahead_after(&plan->grid, box, job->input, job->output_grad, tap_cost);
+    visit_regions(&plan->grid, box, &visitor);
+  }
 }
 
 size_t conv_filter_grad_scratch(const brisk_problem_t* problem, int threads) {
@@ -161,4 +171,5 @@ void conv_filter_grad_run(const brisk_problem_t* problem, const float* a, const 
   filter_grad_t job = {plan, a, b, result, scratch, copies};
   brisk_pool_run(workspace->pool, piece_count(&plan) * plan.slices, filter_grad_task, &job);
   add_slices(workspace->pool, plan.slices, plan.filter_floats, copies, result);
+  add_padding_to_filter_grad(&problem->geometry, b, result, workspace->pool);
 }

@@ -1,4 +1,5 @@
 // Batched matrix products: how they are cut into tasks.
+#include "cpu/kernels/dense/dots.h"
 #include "cpu/kernels/dense/kernels.h"
 #include "cpu/kernels/dense/product.h"
 #include "cpu/kernels/dense/tasks.h"
@@ -30,6 +31,14 @@ typedef struct {
 
 static int64_t result_floats(const brisk_matmul_t* shape) {
   return shape->batch * shape->m * shape->n;
+}
+
+// A matrix times a column is stored just like its transpose, a row times a matrix, and that form
+// fills the vector lanes.
+static brisk_matmul_t with_column_as_row(const brisk_matmul_t* shape) {
+  if (shape->n > 1) return *shape;
+  bool transposed = !shape->a_transposed || shape->m == 1;
+  return (brisk_matmul_t){shape->batch, 1, shape->m, shape->k, false, transposed};
 }
 
 static int64_t task_count(const plan_t* plan) {
@@ -79,6 +88,7 @@ static void matmul_task(void* context, int64_t task, int thread) {
       .columns = columns.count,
       .b_layout = shape->b_transposed ? B_TRANSPOSED : B_PLAIN,
       .b_column_step = shape->b_transposed ? shape->k : 1,
+      .fetches_panels = shape->k * shape->n > CACHE_FLOATS,
   };
   const float* a = job->a + rows.first * a_row_step + terms.first * a_term_step;
   const float* b = job->b + terms.first * b_term_step + columns.first * product.b_column_step;
@@ -87,23 +97,30 @@ static void matmul_task(void* context, int64_t task, int thread) {
     product.a = a + i * shape->m * shape->k;
     product.b = b + i * shape->k * shape->n;
     product.c = c + i * shape->m * shape->n;
-    multiply(&product, job->scratch + (int64_t)thread * PRODUCT_SCRATCH_FLOATS);
+    if (shape->m == 1 && shape->b_transposed && shape->k >= LANES) {
+      multiply_dots(&product);
+    } else {
+      multiply(&product, job->scratch + (int64_t)thread * PRODUCT_SCRATCH_FLOATS);
+    }
   }
 }
 
 size_t matmul_scratch(const brisk_problem_t* problem, int threads) {
-  int64_t slices = plan_matmul(&problem->matmul, threads).slices;
-  int64_t copies = (slices - 1) * result_floats(&problem->matmul);
+  brisk_matmul_t shape = with_column_as_row(&problem->matmul);
+  int64_t copies = (plan_matmul(&shape, threads).slices - 1) * result_floats(&shape);
   return ((int64_t)threads * PRODUCT_SCRATCH_FLOATS + copies) * sizeof(float);
 }
 
 void matmul_run(const brisk_problem_t* problem, const float* a, const float* b, float* result,
                 const brisk_workspace_t* workspace) {
-  const brisk_matmul_t* shape = &problem->matmul;
+  brisk_matmul_t shape = with_column_as_row(&problem->matmul);
+  bool swapped = problem->matmul.n == 1;
   int threads = brisk_pool_threads(workspace->pool);
   float* scratch = workspace->scratch;
   float* copies = scratch + (int64_t)threads * PRODUCT_SCRATCH_FLOATS;
-  matmul_t job = {shape, plan_matmul(shape, threads), a, b, result, scratch, copies};
+  matmul_t job = {
+      &shape, plan_matmul(&shape, threads), swapped ? b : a, swapped ? a : b, result, scratch,
+      copies};
   brisk_pool_run(workspace->pool, task_count(&job.plan), matmul_task, &job);
-  add_slices(workspace->pool, job.plan.slices, result_floats(shape), copies, result);
+  add_slices(workspace->pool, job.plan.slices, result_floats(&shape), copies, result);
 }

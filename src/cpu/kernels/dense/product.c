@@ -32,29 +32,47 @@ static void multiply_packed_copy(const product_t* product, panel_t panel, float*
   multiply_panel(&panel);
 }
 
-static void multiply_block(const product_t* product, panel_t* panel, float* scratch) {
-  for (int64_t j = 0; j < product->columns; j += PANEL_COLUMNS) {
-    panel->b = product->b + j * product->b_column_step;
-    panel->c = product->c + j;
-    panel->columns = brisk_min(product->columns - j, PANEL_COLUMNS);
-    if (panel->term_count > 0 && should_pack(product, panel)) {
-      multiply_packed_copy(product, *panel, scratch);
-    } else {
-      multiply_panel(panel);
-    }
+// The panel of a matrix that comes after the one at `term` and `column`.
+static stream_t next_panel(const product_t* product, const panel_t* panel, int64_t term,
+                           int64_t column) {
+  column += PANEL_COLUMNS;
+  if (column >= product->columns) {
+    column = 0;
+    term += panel->term_count;
   }
+  int64_t terms = brisk_min(product->terms.size - term, panel->term_count);
+  if (terms == 0) return (stream_t){0};
+  int64_t columns = brisk_min(product->columns - column, PANEL_COLUMNS);
+  int64_t term_step = product->terms.steps[0].other;
+  const float* b = product->b + term * term_step + column * product->b_column_step;
+  int64_t cost = panel->row_count * panel->term_count * brisk_ceil_div(panel->columns, LANES);
+  return product->b_layout == B_TRANSPOSED
+             ? stream_of(b, columns, terms, product->b_column_step, cost)
+             : stream_of(b, terms, columns, term_step, cost);
 }
 
-// Halves the last two blocks rather than leave a sliver. Blocks stay multiples of `unit`.
-static int64_t next_block(int64_t left, int64_t limit, int64_t unit) {
-  if (left <= limit) return left;
-  return left < 2 * limit ? brisk_round_up(left / 2, unit) : limit;
+static void multiply_block(const product_t* product, panel_t panel, int64_t term, float* scratch) {
+  lookahead_t lookahead = {0};
+  for (int64_t j = 0; j < product->columns; j += PANEL_COLUMNS) {
+    panel.b = product->b + j * product->b_column_step;
+    panel.c = product->c + j;
+    panel.columns = brisk_min(product->columns - j, PANEL_COLUMNS);
+    if (product->fetches_panels) {
+      lookahead.streams[0] = next_panel(product, &panel, term, j);
+      panel.lookahead = &lookahead;
+    }
+    if (panel.term_count > 0 && should_pack(product, &panel)) {
+      multiply_packed_copy(product, panel, scratch);
+    } else {
+      multiply_panel(&panel);
+    }
+  }
 }
 
 void multiply(const product_t* product, float* scratch) {
   offsets_t rows[BLOCK_ROWS];
   offsets_t terms[BLOCK_TERMS];
-  panel_t panel = {.a = product->a, .rows = rows, .terms = terms};
+  panel_t panel = {.a = product->a, .rows = rows, .terms = terms, .lookahead = product->lookahead};
   for (int64_t i = 0; i < product->rows.size; i += panel.row_count) {
     panel.row_count = next_block(product->rows.size - i, BLOCK_ROWS, TILE_SUMS);
     nest_expand(&product->rows, i, panel.row_count, rows);
@@ -63,7 +81,7 @@ void multiply(const product_t* product, float* scratch) {
       panel.term_count = next_block(product->terms.size - k, BLOCK_TERMS, LANES);
       nest_expand(&product->terms, k, panel.term_count, terms);
       panel.accumulate = product->accumulate || k > 0;
-      multiply_block(product, &panel, scratch);
+      multiply_block(product, panel, k, scratch);
       k += panel.term_count;
     } while (k < product->terms.size);
   }

@@ -28,8 +28,10 @@ typedef struct {
   nest_t terms;     // may be empty, which makes the product zero
   int64_t columns;  // adjacent in `c`
   b_layout_t b_layout;
-  int64_t b_column_step;  // the panel that begins at column j is at b + j * b_column_step
-  bool accumulate;        // adds to `c`
+  int64_t b_column_step;   // the panel that begins at column j is at b + j * b_column_step
+  bool accumulate;         // adds to `c`
+  lookahead_t* lookahead;  // may be NULL
+  bool fetches_panels;     // looks ahead in `b` instead, which must be a matrix
 } product_t;
 
 // `scratch` holds PRODUCT_SCRATCH_FLOATS, and may be NULL when `b` is packed.

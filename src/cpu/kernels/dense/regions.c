@@ -145,3 +145,36 @@ grid_t grid_of(const brisk_geometry_t* geometry, direction_t direction, int64_t 
   }
   return grid;
 }
+
+// The share of the target that lies before a box. Only the last axis that is cut has parts of more
+// than one pixel, so a box is one stretch of memory.
+static double share_before(const grid_t* grid, int64_t box) {
+  if (box >= grid->boxes) return 1;
+  double share = 0;
+  for (int i = BRISK_SPATIAL_AXES - 1; i >= 0; i--) {
+    int64_t size = target_size(&grid->geometry->axes[i], grid->direction);
+    share = (share + (double)take_share(&box, size, 1, grid->axis_parts[i]).first) / (double)size;
+  }
+  int64_t batch = grid->geometry->batch;
+  return (share + (double)share_of(batch, 1, grid->image_parts, box).first) / (double)batch;
+}
+
+lookahead_t lookahead_after(const grid_t* grid, int64_t box, const float* source,
+                            const float* target, int64_t tap_cost) {
+  const brisk_geometry_t* geometry = grid->geometry;
+  int64_t window_reads = target_pixels(geometry, FORWARD) * tap_count(geometry);
+  int64_t cost = window_reads * tap_cost / grid->boxes;
+  double begin = share_before(grid, box + 1);
+  double end = share_before(grid, box + 2);
+  lookahead_t lookahead = {0};
+  for (int i = 0; i < LOOKAHEAD_STREAMS && begin < end; i++) {
+    direction_t side = i == 0 ? opposite(grid->direction) : grid->direction;
+    int64_t pixels = target_pixels(geometry, side);
+    if (i == 0 && pixels > window_reads) continue;  // the windows skip much of the source
+    double floats = (double)(pixels * target_channels(geometry, side));
+    int64_t first = (int64_t)(begin * floats);
+    lookahead.streams[i] = stream_of((i == 0 ? source : target) + first, 1,
+                                     (int64_t)(end * floats) - first, 0, cost * 7 / 8);
+  }
+  return lookahead;
+}

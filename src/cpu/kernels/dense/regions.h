@@ -7,11 +7,13 @@
 
 #include <stdbool.h>
 
+#include "cpu/kernels/dense/lookahead.h"
 #include "cpu/kernels/dense/nest.h"
 #include "cpu/kernels/dense/tasks.h"
 #include "ir/geometry.h"
 
 #define grid_of ISA_SYMBOL(brisk_grid_of)
+#define lookahead_after ISA_SYMBOL(brisk_lookahead_after)
 #define visit_regions ISA_SYMBOL(brisk_visit_regions)
 
 // Each pixel of the target gathers from the source. Forward, the source is the input and the target
@@ -49,6 +51,11 @@ grid_t grid_of(const brisk_geometry_t* geometry, direction_t direction, int64_t 
 
 // The regions cover each pixel of the box once.
 void visit_regions(const grid_t* grid, int64_t box, const visitor_t* visitor);
+
+// Fetches the box that follows `box`, which the same thread is likely to take next. `tap_cost` is
+// the vector operations that one tap of one window takes.
+lookahead_t lookahead_after(const grid_t* grid, int64_t box, const float* source,
+                            const float* target, int64_t tap_cost);
 
 static inline direction_t opposite(direction_t direction) {
   return direction == FORWARD ? BACKWARD : FORWARD;

@@ -1,21 +1,22 @@
 #include "cpu/kernels/dense/tile.h"
 
-#include "base/integers.h"
-
 // The sums start from zero and meet `c` only here, which is what keeps a long sum accurate.
 ALWAYS_INLINE void store_tile(const panel_t* panel, const offsets_t* rows, const int height,
-                              const int width, vfloat sums[TILE_MAX_ROWS][PANEL_VECTORS],
-                              const int last_lanes) {
+                              const int width, vfloat sums[TILE_MAX_ROWS][PANEL_VECTORS]) {
   float* c = panel->c;
-  const bool accumulate = panel->accumulate;
-  UNROLL for (int i = 0; i < height; i++) {
-    float* target = c + rows[i].other;
-    UNROLL for (int j = 0; j < width; j++, target += LANES) {
-      int lanes = j == width - 1 ? last_lanes : LANES;
-      vfloat sum = sums[i][j];
-      if (accumulate) sum += vload_up_to(target, lanes);
-      vstore_up_to(target, sum, lanes);
+  const int64_t last = width - 1;
+  const int lanes = (int)(panel->columns - last * LANES);
+  if (panel->accumulate) {
+    UNROLL for (int i = 0; i < height; i++) {
+      const float* row = c + rows[i].other;
+      UNROLL for (int64_t j = 0; j < last; j++) sums[i][j] += vload(row + j * LANES);
+      sums[i][last] += vload_up_to(row + last * LANES, lanes);
     }
+  }
+  UNROLL for (int i = 0; i < height; i++) {
+    float* row = c + rows[i].other;
+    UNROLL for (int64_t j = 0; j < last; j++) vstore(row + j * LANES, sums[i][j]);
+    vstore_up_to(row + last * LANES, sums[i][last], lanes);
   }
 }
 
@@ -37,28 +38,51 @@ ALWAYS_INLINE void multiply_tile(const panel_t* panel, const offsets_t* rows, co
       UNROLL for (int j = 0; j < width; j++) sums[i][j] = vfma(factor, b[j], sums[i][j]);
     }
   }
-  store_tile(panel, rows, height, width, sums, (int)panel->columns - (width - 1) * LANES);
+  store_tile(panel, rows, height, width, sums);
 }
 
-ALWAYS_INLINE void multiply_tiles(const panel_t* panel, const int width) {
-  const int height = (int)brisk_min(TILE_SUMS / width, TILE_MAX_ROWS);
-  const offsets_t* rows = panel->rows;
-  int64_t left = panel->row_count;
-  for (; left >= height; left -= height, rows += height) multiply_tile(panel, rows, height, width);
-  if (left & 4) multiply_tile(panel, rows, 4, width);
-  if (left & 2) multiply_tile(panel, rows + (left & 4), 2, width);
-  if (left & 1) multiply_tile(panel, rows + (left & 6), 1, width);
+// Each shape is a function of its own, which keeps all else out of its loop's registers.
+typedef void tile_fn(const panel_t* panel, const offsets_t* rows);
+
+#define DEFINE_TILE(height, width)                                                   \
+  static void tile_##height##x##width(const panel_t* panel, const offsets_t* rows) { \
+    multiply_tile(panel, rows, height, width);                                       \
+  }
+#define LIST_TILE(height, width) [(width) - 1][(height) - 1] = tile_##height##x##width,
+
+#define SIX_HEIGHTS(X, width) \
+  X(1, width) X(2, width) X(3, width) X(4, width) X(5, width) X(6, width)
+#define EIGHT_HEIGHTS(X, width) SIX_HEIGHTS(X, width) X(7, width) X(8, width)
+#if LANES == 16
+#define ALL_TILES(X) EIGHT_HEIGHTS(X, 1) EIGHT_HEIGHTS(X, 2) EIGHT_HEIGHTS(X, 3) SIX_HEIGHTS(X, 4)
+#else
+#define ALL_TILES(X) EIGHT_HEIGHTS(X, 1) SIX_HEIGHTS(X, 2)
+#endif
+
+ALL_TILES(DEFINE_TILE)
+static tile_fn* const TILES[PANEL_VECTORS][TILE_MAX_ROWS] = {ALL_TILES(LIST_TILE)};
+
+// A tile touches `c` only when its sums are done, which leaves the time to fetch it.
+static void fetch_result(const panel_t* panel, const offsets_t* rows, int64_t height) {
+  for (int64_t i = 0; i < height; i++) {
+    const float* row = panel->c + rows[i].other;
+    UNROLL for (int64_t j = 0; j < PANEL_COLUMNS; j += LINE_FLOATS) {
+      if (j < panel->columns) __builtin_prefetch(row + j);
+    }
+    __builtin_prefetch(row + panel->columns - 1);
+  }
 }
 
 void multiply_panel(const panel_t* panel) {
   int64_t width = brisk_ceil_div(panel->columns, LANES);
-  if (width == 1) {
-    multiply_tiles(panel, 1);
-  } else if (width == 2 || PANEL_VECTORS == 2) {
-    multiply_tiles(panel, 2);
-  } else if (width == 3) {
-    multiply_tiles(panel, 3);
-  } else {
-    multiply_tiles(panel, 4);
+  int64_t tallest = width < PANEL_VECTORS ? TILE_MAX_ROWS : TILE_SUMS / PANEL_VECTORS;
+  const offsets_t* rows = panel->rows;
+  for (int64_t left = panel->row_count; left > 0;) {
+    int64_t height = next_block(left, tallest, 1);
+    if (panel->lookahead) look_ahead(panel->lookahead, panel->term_count * height * width);
+    fetch_result(panel, rows, height);
+    TILES[width - 1][height - 1](panel, rows);
+    rows += height;
+    left -= height;
   }
 }

@@ -9,6 +9,8 @@
 
 #include <stdbool.h>
 
+#include "base/integers.h"
+#include "cpu/kernels/dense/lookahead.h"
 #include "cpu/kernels/dense/nest.h"
 
 #define multiply_panel ISA_SYMBOL(brisk_multiply_panel)
@@ -29,11 +31,19 @@ typedef struct {
   const offsets_t* rows;
   const offsets_t* terms;
   int64_t row_count;
-  int64_t term_count;  // may be 0
-  int64_t columns;     // at most PANEL_COLUMNS
-  bool accumulate;     // adds to `c`
+  int64_t term_count;      // may be 0
+  int64_t columns;         // at most PANEL_COLUMNS
+  bool accumulate;         // adds to `c`
+  lookahead_t* lookahead;  // may be NULL
 } panel_t;
 
 void multiply_panel(const panel_t* panel);
+
+// The size of the next block, when `left` items remain. Halves the last two blocks, at a multiple
+// of `unit`, rather than leave a sliver.
+static inline int64_t next_block(int64_t left, int64_t limit, int64_t unit) {
+  if (left <= limit) return left;
+  return left < 2 * limit ? brisk_round_up((left + 1) / 2, unit) : limit;
+}
 
 #endif  // BRISK_CPU_KERNELS_DENSE_TILE_H_

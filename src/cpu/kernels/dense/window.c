@@ -17,7 +17,7 @@ void window_sum_grad_run(const brisk_problem_t* problem, const float* a, const f
   reduce_windows(REDUCE_SUM, &problem->geometry, BACKWARD, a, b, result, workspace->pool);
 }
 
-enum { TABLE_PIXELS = 256, LINE_FLOATS = 16 };
+enum { TABLE_PIXELS = 256 };
 
 // Windows may overlap, so a task owns whole images, or some of the channels of one.
 typedef struct {
