@@ -21,7 +21,14 @@
 #endif
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+// For a loop whose count is a constant once it is inlined. Given a number, Clang would unroll too
+// early, while the count is still unknown, and then keep arrays of vectors in memory.
+#if defined(__clang__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 typedef float vfloat __attribute__((vector_size(4 * LANES)));
 typedef int32_t vint __attribute__((vector_size(4 * LANES)));

@@ -86,25 +86,35 @@ ALWAYS_INLINE void reduce_tile(const block_t* block, const reduction_t reduction
   }
 }
 
-ALWAYS_INLINE void reduce_tiles(const block_t* block, const reduction_t reduction) {
+// The last lanes of a row do not earn a copy of the loop for each reduction.
+static void reduce_partial_tile(const block_t* block, int64_t first_row, int64_t channel,
+                                int lanes) {
+  reduce_tile(block, block->work->reduction, first_row, channel, lanes);
+}
+
+static void reduce_whole_tile(const block_t* block, int64_t first_row, int64_t channel) {
+  switch (block->work->reduction) {
+    case REDUCE_MAX: reduce_tile(block, REDUCE_MAX, first_row, channel, LANES); break;
+    case REDUCE_SUM: reduce_tile(block, REDUCE_SUM, first_row, channel, LANES); break;
+    case REDUCE_PRODUCTS: reduce_tile(block, REDUCE_PRODUCTS, first_row, channel, LANES); break;
+    case REDUCE_PRODUCTS_NARROW_A:
+      reduce_tile(block, REDUCE_PRODUCTS_NARROW_A, first_row, channel, LANES);
+      break;
+    case REDUCE_PRODUCTS_NARROW_C:
+      reduce_tile(block, REDUCE_PRODUCTS_NARROW_C, first_row, channel, LANES);
+      break;
+  }
+}
+
+static void reduce_block(const block_t* block) {
   int64_t channels = block->work->channels;
   lookahead_t* lookahead = block->work->lookahead;
   int64_t tile_cost = TILE_ROWS * block->term_count * brisk_ceil_div(channels, LANES);
   for (int64_t i = 0; i < block->row_count; i += TILE_ROWS) {
     if (lookahead) look_ahead(lookahead, tile_cost);
     int64_t j = 0;
-    for (; j + LANES <= channels; j += LANES) reduce_tile(block, reduction, i, j, LANES);
-    if (j < channels) reduce_tile(block, reduction, i, j, (int)(channels - j));
-  }
-}
-
-static void reduce_block(const block_t* block) {
-  switch (block->work->reduction) {
-    case REDUCE_MAX: reduce_tiles(block, REDUCE_MAX); break;
-    case REDUCE_SUM: reduce_tiles(block, REDUCE_SUM); break;
-    case REDUCE_PRODUCTS: reduce_tiles(block, REDUCE_PRODUCTS); break;
-    case REDUCE_PRODUCTS_NARROW_A: reduce_tiles(block, REDUCE_PRODUCTS_NARROW_A); break;
-    case REDUCE_PRODUCTS_NARROW_C: reduce_tiles(block, REDUCE_PRODUCTS_NARROW_C); break;
+    for (; j + LANES <= channels; j += LANES) reduce_whole_tile(block, i, j);
+    if (j < channels) reduce_partial_tile(block, i, j, (int)(channels - j));
   }
 }
 

@@ -67,7 +67,7 @@ static plan_t plan_filter_grad(const brisk_geometry_t* geometry, int threads) {
 
   // Pieces are made small enough for the cache, and smaller only if slices leave threads idle.
   int64_t units = brisk_ceil_div(plan.columns, plan.column_unit);
-  plan.column_parts = brisk_min(brisk_ceil_div(plan.columns, MAX_TASK_COLUMNS), units);
+  plan.column_parts = depthwise ? 1 : brisk_ceil_div(plan.columns, MAX_TASK_COLUMNS);
   int64_t strip_floats = taps * plan.depth * brisk_ceil_div(plan.columns, plan.column_parts);
   int64_t most_depth_parts = brisk_ceil_div(plan.depth, TILE_MAX_ROWS);
   plan.depth_parts = brisk_min(brisk_ceil_div(strip_floats, CACHE_FLOATS), most_depth_parts);
@@ -125,8 +125,9 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
   range_t columns = take_share(&task, plan->columns, plan->column_unit, plan->column_parts);
   range_t depth = take_share(&task, plan->depth, TILE_MAX_ROWS, plan->depth_parts);
   int64_t group = take_index(&task, plan->groups);
-  range_t boxes = share_of(plan->grid.boxes, 1, plan->slices, task);
-  float* filter_grad = slice_target(task, plan->filter_floats, job->copies, job->result);
+  int64_t slice = task;
+  range_t boxes = share_of(plan->grid.boxes, 1, plan->slices, slice);
+  float* filter_grad = slice_target(slice, plan->filter_floats, job->copies, job->result);
 
   int64_t outputs = geometry->output_channels;
   int64_t first_output = group * plan->columns + columns.first;
@@ -147,6 +148,8 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
       memset(row, 0, columns.count * sizeof(float));
     }
   }
+
+  // Where tasks split the channels, a whole box is more than one of them reads.
   int64_t tap_cost = depth.count * brisk_ceil_div(columns.count, LANES);
   lookahead_t lookahead;
   if (piece_count(plan) == 1) piece.lookahead = &lookahead;

@@ -10,6 +10,8 @@ enum {
   // Every task packs its own panels, which takes this many rows to repay.
   MIN_TASK_ROWS = 4 * TILE_SUMS,
   ROW_UNIT = TILE_MAX_ROWS,
+  // A cheaper matrix is done before anything could be fetched behind it.
+  MIN_LOOKAHEAD_COST = 1024,
 };
 
 typedef struct {
@@ -70,39 +72,59 @@ static plan_t plan_matmul(const brisk_matmul_t* shape, int threads) {
   return plan;
 }
 
+static void multiply_matrices(const matmul_t* job, const product_t* first, range_t matrices,
+                              float* scratch) {
+  const brisk_matmul_t* shape = job->shape;
+  int64_t a_floats = shape->m * shape->k;
+  int64_t b_floats = shape->k * shape->n;
+  int64_t cost = first->rows.size * first->terms.size * brisk_ceil_div(first->columns, LANES);
+  bool fetches_next = cost >= MIN_LOOKAHEAD_COST && a_floats + b_floats <= CACHE_FLOATS;
+  bool is_dots = shape->m == 1 && shape->b_transposed && shape->k >= LANES;
+  lookahead_t lookahead = {0};
+  product_t product = *first;
+  for (int64_t i = matrices.first; i < matrices.first + matrices.count; i++) {
+    product.a = first->a + i * a_floats;
+    product.b = first->b + i * b_floats;
+    product.c = first->c + i * shape->m * shape->n;
+    if (fetches_next && i + 1 < shape->batch) {
+      lookahead.streams[0] = stream_of(job->a + (i + 1) * a_floats, 1, a_floats, 0, cost);
+      lookahead.streams[1] = stream_of(job->b + (i + 1) * b_floats, 1, b_floats, 0, cost);
+      product.lookahead = &lookahead;
+    }
+    if (is_dots) {
+      multiply_dots(&product);
+    } else {
+      multiply(&product, scratch);
+    }
+  }
+}
+
 static void matmul_task(void* context, int64_t task, int thread) {
   const matmul_t* job = context;
   const brisk_matmul_t* shape = job->shape;
   range_t columns = take_share(&task, shape->n, PANEL_COLUMNS, job->plan.column_parts);
   range_t rows = take_share(&task, shape->m, ROW_UNIT, job->plan.row_parts);
   range_t matrices = take_share(&task, shape->batch, 1, job->plan.batch_parts);
-  range_t terms = share_of(shape->k, LANES, job->plan.slices, task);
-  float* result = slice_target(task, result_floats(shape), job->copies, job->result);
+  int64_t slice = task;
+  range_t terms = share_of(shape->k, LANES, job->plan.slices, slice);
+  float* result = slice_target(slice, result_floats(shape), job->copies, job->result);
 
   int64_t a_row_step = shape->a_transposed ? 1 : shape->k;
   int64_t a_term_step = shape->a_transposed ? shape->m : 1;
   int64_t b_term_step = shape->b_transposed ? 1 : shape->n;
-  product_t product = {
+  int64_t b_column_step = shape->b_transposed ? shape->k : 1;
+  product_t first = {
+      .a = job->a + rows.first * a_row_step + terms.first * a_term_step,
+      .b = job->b + terms.first * b_term_step + columns.first * b_column_step,
+      .c = result + rows.first * shape->n + columns.first,
       .rows = nest_of(rows.count, a_row_step, shape->n),
       .terms = nest_of(terms.count, a_term_step, b_term_step),
       .columns = columns.count,
       .b_layout = shape->b_transposed ? B_TRANSPOSED : B_PLAIN,
-      .b_column_step = shape->b_transposed ? shape->k : 1,
+      .b_column_step = b_column_step,
       .fetches_panels = shape->k * shape->n > CACHE_FLOATS,
   };
-  const float* a = job->a + rows.first * a_row_step + terms.first * a_term_step;
-  const float* b = job->b + terms.first * b_term_step + columns.first * product.b_column_step;
-  float* c = result + rows.first * shape->n + columns.first;
-  for (int64_t i = matrices.first; i < matrices.first + matrices.count; i++) {
-    product.a = a + i * shape->m * shape->k;
-    product.b = b + i * shape->k * shape->n;
-    product.c = c + i * shape->m * shape->n;
-    if (shape->m == 1 && shape->b_transposed && shape->k >= LANES) {
-      multiply_dots(&product);
-    } else {
-      multiply(&product, job->scratch + (int64_t)thread * PRODUCT_SCRATCH_FLOATS);
-    }
-  }
+  multiply_matrices(job, &first, matrices, job->scratch + (int64_t)thread * PRODUCT_SCRATCH_FLOATS);
 }
 
 size_t matmul_scratch(const brisk_problem_t* problem, int threads) {

@@ -19,7 +19,8 @@ void window_sum_grad_run(const brisk_problem_t* problem, const float* a, const f
 
 enum { TABLE_PIXELS = 256 };
 
-// Windows may overlap, so a task owns whole images, or some of the channels of one.
+// No two tasks may write to one input. So unless the windows tile, a task owns whole images, or
+// some of their channels, and clears them first.
 typedef struct {
   grid_t grid;
   int64_t channel_parts;
