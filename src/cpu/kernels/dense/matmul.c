@@ -122,6 +122,7 @@ static void matmul_task(void* context, int64_t task, int thread) {
       .columns = columns.count,
       .b_layout = shape->b_transposed ? B_TRANSPOSED : B_PLAIN,
       .b_column_step = b_column_step,
+      .fetches_result = true,
       .fetches_panels = shape->k * shape->n > CACHE_FLOATS,
   };
   multiply_matrices(job, &first, matrices, job->scratch + (int64_t)thread * PRODUCT_SCRATCH_FLOATS);

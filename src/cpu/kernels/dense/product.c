@@ -72,7 +72,13 @@ static void multiply_block(const product_t* product, panel_t panel, int64_t term
 void multiply(const product_t* product, float* scratch) {
   offsets_t rows[BLOCK_ROWS];
   offsets_t terms[BLOCK_TERMS];
-  panel_t panel = {.a = product->a, .rows = rows, .terms = terms, .lookahead = product->lookahead};
+  panel_t panel = {
+      .a = product->a,
+      .rows = rows,
+      .terms = terms,
+      .fetches_result = product->fetches_result,
+      .lookahead = product->lookahead,
+  };
   for (int64_t i = 0; i < product->rows.size; i += panel.row_count) {
     panel.row_count = next_block(product->rows.size - i, BLOCK_ROWS, TILE_SUMS);
     nest_expand(&product->rows, i, panel.row_count, rows);

@@ -30,6 +30,7 @@ typedef struct {
   b_layout_t b_layout;
   int64_t b_column_step;   // the panel that begins at column j is at b + j * b_column_step
   bool accumulate;         // adds to `c`
+  bool fetches_result;     // as in panel_t
   lookahead_t* lookahead;  // may be NULL
   bool fetches_panels;     // looks ahead in `b` instead, which must be a matrix
 } product_t;

@@ -62,8 +62,9 @@ typedef void tile_fn(const panel_t* panel, const offsets_t* rows);
 ALL_TILES(DEFINE_TILE)
 static tile_fn* const TILES[PANEL_VECTORS][TILE_MAX_ROWS] = {ALL_TILES(LIST_TILE)};
 
-// A tile touches `c` only when its sums are done, which leaves the time to fetch it.
-static void fetch_result(const panel_t* panel, const offsets_t* rows, int64_t height) {
+// A tile touches `c` only when its sums are done, which leaves the time to fetch it. GCC would
+// drop a call to a function that only prefetches.
+ALWAYS_INLINE void fetch_result(const panel_t* panel, const offsets_t* rows, int64_t height) {
   for (int64_t i = 0; i < height; i++) {
     const float* row = panel->c + rows[i].other;
     UNROLL for (int64_t j = 0; j < PANEL_COLUMNS; j += LINE_FLOATS) {
@@ -80,7 +81,7 @@ void multiply_panel(const panel_t* panel) {
   for (int64_t left = panel->row_count; left > 0;) {
     int64_t height = next_block(left, tallest, 1);
     if (panel->lookahead) look_ahead(panel->lookahead, panel->term_count * height * width);
-    fetch_result(panel, rows, height);
+    if (panel->fetches_result) fetch_result(panel, rows, height);
     TILES[width - 1][height - 1](panel, rows);
     rows += height;
     left -= height;

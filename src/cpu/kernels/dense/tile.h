@@ -34,6 +34,7 @@ typedef struct {
   int64_t term_count;      // may be 0
   int64_t columns;         // at most PANEL_COLUMNS
   bool accumulate;         // adds to `c`
+  bool fetches_result;     // for a `c` that is not in cache and that no lookahead brings
   lookahead_t* lookahead;  // may be NULL
 } panel_t;
 
