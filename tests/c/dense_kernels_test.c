@@ -1,0 +1,319 @@
+// The tuned products, convolutions and poolings must give what the reference loops give. Small
+// whole numbers keep the arithmetic exact in any order, so nearly every comparison is for equality.
+#include <math.h>
+
+#include "harness.h"
+
+typedef enum { WHOLE, WITH_NON_FINITE, REAL } data_t;
+
+static brisk_value_t add_operand(trial_t* trial, const brisk_type_t* type, data_t data) {
+  if (data == REAL) return real_input(trial, type, -1, 1);
+  brisk_value_t value = integer_input(trial, type, -3, 3);
+  const double non_finite[] = {NAN, INFINITY, -INFINITY};
+  for (int i = 0; data == WITH_NON_FINITE && i < BRISK_COUNT_OF(non_finite); i++) {
+    if (random_between(0, 1)) continue;
+    tensor_set(last_input(trial), random_between(0, brisk_type_elements(type) - 1), non_finite[i]);
+  }
+  return value;
+}
+
+static brisk_value_t add_output(trial_t* trial, brisk_op_t op, brisk_value_t a, brisk_value_t b,
+                                const brisk_ints_t* attributes, int attribute_count) {
+  brisk_value_t value = brisk_graph_apply(trial->graph, op, (brisk_value_t[]){a, b},
+                                          b == BRISK_NO_VALUE ? 1 : 2, attributes, attribute_count);
+  brisk_graph_output(trial->graph, value);
+  expect_ok(brisk_graph_take_status(trial->graph));
+  return value;
+}
+
+// Bit 0 of `form` transposes a, and bit 1 transposes b.
+static trial_t matmul_trial(int64_t batch, int64_t m, int64_t n, int64_t k, int form, data_t data) {
+  trial_t trial = trial_begin();
+  brisk_value_t a = add_operand(&trial, form & 1 ? F32(batch, k, m) : F32(batch, m, k), data);
+  brisk_value_t b = add_operand(&trial, form & 2 ? F32(batch, n, k) : F32(batch, k, n), data);
+  const brisk_ints_t axes[] = {BRISK_INTS(0), BRISK_INTS(0), BRISK_INTS(form & 1 ? 1 : 2),
+                               BRISK_INTS(form & 2 ? 2 : 1)};
+  add_output(&trial, BRISK_OP_DOT, a, b, axes, BRISK_COUNT_OF(axes));
+  return trial;
+}
+
+static void check_matmul(int64_t batch, int64_t m, int64_t n, int64_t k, data_t data) {
+  for (int form = 0; form < 4; form++) {
+    trial_t trial = matmul_trial(batch, m, n, k, form, data);
+    expect_devices_agree(&trial, 0);
+  }
+}
+
+// `low` and `high` are the padding at either end.
+typedef struct {
+  int64_t input, taps, stride, dilation, low, high;
+} axis_t;
+
+typedef struct {
+  int64_t batch, inputs, outputs, groups;  // pooling ignores the last two
+  int rank;
+  axis_t axes[3];
+} window_t;
+
+// The attributes that all window ops begin with, then two places for each op's own.
+enum { STRIDE, LOW, HIGH, DILATION, GROUPS_OR_SIZE, SHAPE, ATTRIBUTES };
+
+typedef struct {
+  int64_t lists[SHAPE][3];
+  brisk_ints_t attributes[ATTRIBUTES];
+  brisk_type_t input;
+  brisk_type_t filter;
+} spelling_t;
+
+static void spell(const window_t* window, spelling_t* out) {
+  int rank = window->rank;
+  out->input = out->filter = (brisk_type_t){.dtype = BRISK_FLOAT32, .rank = rank + 2};
+  for (int i = 0; i < rank; i++) {
+    const axis_t* axis = &window->axes[i];
+    out->lists[STRIDE][i] = axis->stride;
+    out->lists[LOW][i] = axis->low;
+    out->lists[HIGH][i] = axis->high;
+    out->lists[DILATION][i] = axis->dilation;
+    out->lists[GROUPS_OR_SIZE][i] = out->filter.shape[i] = axis->taps;
+    out->input.shape[i + 1] = axis->input;
+  }
+  for (int i = 0; i < SHAPE; i++) out->attributes[i] = (brisk_ints_t){out->lists[i], rank};
+  out->attributes[SHAPE] = (brisk_ints_t){out->input.shape, rank + 2};
+  out->input.shape[0] = window->batch;
+  out->input.shape[rank + 1] = window->inputs;
+  out->filter.shape[rank] = window->inputs / window->groups;
+  out->filter.shape[rank + 1] = window->outputs;
+}
+
+// The filter's gradient is the last of its three outputs.
+static trial_t conv_trial(const window_t* window, data_t data) {
+  spelling_t spelling;
+  spell(window, &spelling);
+  brisk_ints_t* attributes = spelling.attributes;
+  attributes[GROUPS_OR_SIZE] = (brisk_ints_t){&window->groups, 1};
+  trial_t trial = trial_begin();
+  brisk_value_t x = add_operand(&trial, &spelling.input, data);
+  brisk_value_t filter = add_operand(&trial, &spelling.filter, data);
+  brisk_value_t y = add_output(&trial, BRISK_OP_CONV, x, filter, attributes, SHAPE);
+  brisk_value_t gradient = add_operand(&trial, brisk_graph_type(trial.graph, y), data);
+  add_output(&trial, BRISK_OP_CONV_INPUT_GRAD, gradient, filter, attributes, ATTRIBUTES);
+  attributes[SHAPE].at = spelling.filter.shape;
+  add_output(&trial, BRISK_OP_CONV_FILTER_GRAD, x, gradient, attributes, ATTRIBUTES);
+  return trial;
+}
+
+static void check_conv(window_t window, data_t data) {
+  trial_t trial = conv_trial(&window, data);
+  expect_devices_agree(&trial, 0);
+}
+
+static void check_pooling(window_t window, data_t data) {
+  spelling_t spelling;
+  spell(&window, &spelling);
+  const brisk_ints_t* attributes = spelling.attributes;
+  trial_t trial = trial_begin();
+  brisk_value_t x = add_operand(&trial, &spelling.input, data);
+  brisk_value_t y = add_output(&trial, BRISK_OP_WINDOW_MAX, x, BRISK_NO_VALUE, attributes, SHAPE);
+  brisk_value_t gradient = add_operand(&trial, brisk_graph_type(trial.graph, y), data);
+  add_output(&trial, BRISK_OP_WINDOW_MAX_GRAD, x, gradient, attributes, SHAPE);
+  add_output(&trial, BRISK_OP_WINDOW_SUM, x, BRISK_NO_VALUE, attributes, SHAPE);
+  add_output(&trial, BRISK_OP_WINDOW_SUM_GRAD, gradient, BRISK_NO_VALUE, attributes, ATTRIBUTES);
+  expect_devices_agree(&trial, 0);
+}
+
+static axis_t same_axis(int64_t input, int64_t taps, int64_t stride) {
+  return (axis_t){input, taps, stride, 1, (taps - 1) / 2, taps / 2};
+}
+
+static window_t image_window(int64_t batch, int64_t inputs, int64_t outputs, int64_t groups,
+                             axis_t axis) {
+  return (window_t){batch, inputs, outputs, groups, 2, {axis, axis}};
+}
+
+// Its padding ranges from cropping the input to more than a whole window.
+static axis_t random_axis(int64_t longest) {
+  for (;;) {
+    axis_t axis = {.input = random_between(1, longest)};
+    axis.taps = random_between(1, 3);
+    axis.stride = random_between(0, 1) ? random_between(1, 4) : axis.taps;
+    axis.dilation = random_between(0, 1) ? random_between(1, 4) : 1;
+    int64_t reach = (axis.taps - 1) * axis.dilation + 1;
+    axis.low = random_between(-2, reach);
+    axis.high = random_between(-2, reach);
+    if (axis.input + axis.low + axis.high >= reach) return axis;
+  }
+}
+
+static window_t random_window(int64_t inputs, int64_t outputs, int64_t groups) {
+  static const int64_t longest[] = {30, 8, 4};
+  window_t window = {.inputs = inputs, .outputs = outputs, .groups = groups};
+  window.batch = random_between(1, 3);
+  window.rank = (int)random_between(1, 3);
+  for (int i = 0; i < window.rank; i++) window.axes[i] = random_axis(longest[window.rank - 1]);
+  return window;
+}
+
+static data_t every_third_non_finite(int round) { return round % 3 ? WHOLE : WITH_NON_FINITE; }
+
+// Around the vector widths 4, 8 and 16, and the panel widths 8, 16 and 64.
+static const int64_t WIDTHS[] = {1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 130};
+
+static void test_matmul_in_every_tile_shape(void** state) {
+  (void)state;
+  for (int64_t m = 1; m <= 17; m++) {
+    for (int i = 0; i < BRISK_COUNT_OF(WIDTHS); i++) {
+      int64_t k = random_between(1, 35);
+      trial_t trial = matmul_trial(1, m, WIDTHS[i], k, (int)(m + i) % 4, WHOLE);
+      expect_devices_agree(&trial, 0);
+    }
+  }
+}
+
+static void test_matmul_below_at_and_above_each_block(void** state) {
+  (void)state;
+  for (int64_t off = -1; off <= 1; off++) {
+    check_matmul(1, 48 + off, 80, 5, WHOLE);   // rows that repay packing
+    check_matmul(1, 384 + off, 17, 3, WHOLE);  // a block of rows
+    check_matmul(1, 3, 512 + off, 3, WHOLE);   // a task's columns
+    check_matmul(1, 7, 19, 256 + off, WHOLE);  // a block of terms
+    check_matmul(1, 7, 19, 512 + off, WHOLE);
+    check_matmul(1, 1, 5, 4096 + off, WHOLE);  // a block of a dot product
+    check_matmul(1, 5, 1, 4096 + off, WHOLE);
+  }
+}
+
+static void test_matmul_cut_into_tasks_along_each_axis(void** state) {
+  (void)state;
+  check_matmul(700, 3, 5, 9, WHOLE);
+  check_matmul(5, 33, 34, 65, WHOLE);
+  check_matmul(1, 1000, 7, 70, WHOLE);
+  check_matmul(1, 70, 3, 500, WHOLE);
+  check_matmul(1, 5, 230, 310, WHOLE);
+  check_matmul(1, 300, 1, 300, WHOLE);
+  check_matmul(2, 2, 3, 9001, WHOLE);
+  check_matmul(1, 1, 1, 140001, WHOLE);
+}
+
+static void test_matmul_with_nans_and_infinities(void** state) {
+  (void)state;
+  for (int i = 0; i < BRISK_COUNT_OF(WIDTHS); i++) {
+    check_matmul(2, 1 + i % 9, WIDTHS[i], WIDTHS[(i + 7) % BRISK_COUNT_OF(WIDTHS)],
+                 WITH_NON_FINITE);
+  }
+}
+
+static void test_conv_in_random_geometries(void** state) {
+  (void)state;
+  for (int round = 0; round < 300; round++) {
+    int64_t groups = round % 4 ? 1 : random_between(2, 3);
+    int64_t inputs = groups * random_between(1, 5);
+    int64_t outputs = groups * random_between(1, 5);
+    check_conv(random_window(inputs, outputs, groups), every_third_non_finite(round));
+  }
+}
+
+static void test_conv_channels_below_at_and_above_each_panel(void** state) {
+  (void)state;
+  for (int i = 0; i < BRISK_COUNT_OF(WIDTHS); i++) {
+    int64_t other = WIDTHS[BRISK_COUNT_OF(WIDTHS) - 1 - i];
+    check_conv(image_window(2, WIDTHS[i], other, 1, same_axis(3, 3, 1)), WHOLE);
+    check_conv(image_window(1, 2 * WIDTHS[i], 2 * WIDTHS[i], 2, same_axis(2, 1, 1)), WHOLE);
+  }
+}
+
+static void test_conv_cut_into_boxes_pieces_and_slices(void** state) {
+  (void)state;
+  check_conv(image_window(23, 3, 2, 1, same_axis(11, 3, 1)), WHOLE);
+  check_conv(image_window(1, 2, 3, 1, same_axis(67, 3, 2)), WITH_NON_FINITE);
+  check_conv(image_window(2, 4, 6, 2, same_axis(37, 2, 1)), WHOLE);
+  check_conv(image_window(9, 2, 19, 1, same_axis(33, 1, 1)), WHOLE);
+  check_conv(image_window(1, 70, 270, 1, same_axis(2, 3, 1)), WITH_NON_FINITE);
+  check_conv((window_t){1, 2, 2, 1, 1, {{9001, 3, 3, 2, 4, 1}}}, WHOLE);
+  check_conv((window_t){1, 1, 2, 1, 1, {same_axis(310, 300, 1)}}, WHOLE);
+}
+
+static void test_depthwise_conv(void** state) {
+  (void)state;
+  for (int round = 0; round < 90; round++) {
+    int64_t multiplier = round % 2 ? 1 : random_between(2, round % 4 ? 3 : 19);
+    int64_t channels = random_between(2, multiplier == 1 ? 35 : 7);
+    check_conv(random_window(channels, channels * multiplier, channels),
+               every_third_non_finite(round));
+  }
+  check_conv(image_window(3, 17, 17, 17, same_axis(23, 3, 1)), WHOLE);
+  check_conv(image_window(2, 100, 300, 100, same_axis(10, 3, 1)), WHOLE);
+  check_conv(image_window(1, 5, 15, 5, same_axis(10, 9, 1)), WHOLE);
+}
+
+static void test_pooling_in_random_geometries(void** state) {
+  (void)state;
+  for (int round = 0; round < 200; round++) {
+    int64_t channels = random_between(1, round % 4 ? 9 : 35);
+    check_pooling(random_window(channels, channels, 1), every_third_non_finite(round));
+  }
+}
+
+static void test_pooling_cut_into_tasks(void** state) {
+  (void)state;
+  const axis_t tiling = {44, 2, 2, 1, 0, 0};
+  const axis_t with_a_rest = {11, 2, 2, 1, 0, 0};
+  check_pooling(image_window(1, 33, 33, 1, tiling), WITH_NON_FINITE);
+  check_pooling(image_window(17, 20, 20, 1, with_a_rest), WHOLE);
+  check_pooling(image_window(1, 50, 50, 1, same_axis(31, 3, 2)), WHOLE);
+  for (int64_t taps = 63; taps <= 65; taps++) {
+    check_pooling((window_t){1, 5, 5, 1, 1, {same_axis(70, taps, 9)}}, WITH_NON_FINITE);
+  }
+}
+
+// One running float32 sum of 131,072 terms would be several times over this limit.
+static void expect_accurate_last_output(trial_t* trial) {
+  int last = trial->graph->outputs.count - 1;
+  outcome_t expected = trial_run(trial, reference_device());
+  const tensor_t* want = &expected.tensors[last];
+  for (brisk_device_t* const* device = tuned_devices(); *device; device++) {
+    outcome_t actual = trial_run(trial, *device);
+    double error = 0;
+    double size = 0;
+    for (int64_t i = 0; i < brisk_type_elements(&want->type); i++) {
+      error += pow(tensor_get(&actual.tensors[last], i) - tensor_get(want, i), 2);
+      size += pow(tensor_get(want, i), 2);
+    }
+    if (!(sqrt(error / size) < 1e-6)) {
+      fail_msg("%s: relative error %g", brisk_device_description(*device), sqrt(error / size));
+    }
+    outcome_t again = trial_run(trial, *device);
+    expect_close(trial, "a second run", &actual, &again, 0, 0);
+    outcome_free(&again);
+    outcome_free(&actual);
+  }
+  outcome_free(&expected);
+  trial_end(trial);
+}
+
+static void test_long_sums_are_accurate_and_repeat(void** state) {
+  (void)state;
+  trial_t trial = matmul_trial(1, 4, 5, 131072, 1, REAL);
+  expect_accurate_last_output(&trial);
+  for (int64_t groups = 1; groups <= 2; groups++) {
+    window_t window = image_window(128, groups, 2, groups, same_axis(32, 3, 1));
+    trial = conv_trial(&window, REAL);
+    expect_accurate_last_output(&trial);
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_matmul_in_every_tile_shape),
+      cmocka_unit_test(test_matmul_below_at_and_above_each_block),
+      cmocka_unit_test(test_matmul_cut_into_tasks_along_each_axis),
+      cmocka_unit_test(test_matmul_with_nans_and_infinities),
+      cmocka_unit_test(test_conv_in_random_geometries),
+      cmocka_unit_test(test_conv_channels_below_at_and_above_each_panel),
+      cmocka_unit_test(test_conv_cut_into_boxes_pieces_and_slices),
+      cmocka_unit_test(test_depthwise_conv),
+      cmocka_unit_test(test_pooling_in_random_geometries),
+      cmocka_unit_test(test_pooling_cut_into_tasks),
+      cmocka_unit_test(test_long_sums_are_accurate_and_repeat),
+  };
+  return cmocka_run_group_tests(tests, NULL, close_devices);
+}
