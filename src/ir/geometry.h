@@ -30,4 +30,9 @@ typedef struct {
   brisk_window_axis_t axes[BRISK_SPATIAL_AXES];
 } brisk_geometry_t;
 
+struct brisk_node;
+
+// Of a node in the window family. A gradient op has the geometry of its forward op.
+brisk_geometry_t brisk_node_geometry(const struct brisk_node* node);
+
 #endif  // BRISK_IR_GEOMETRY_H_

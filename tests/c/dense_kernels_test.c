@@ -26,13 +26,15 @@ static brisk_value_t add_output(trial_t* trial, brisk_op_t op, brisk_value_t a, 
   return value;
 }
 
-// Bit 0 of `form` transposes a, and bit 1 transposes b.
+// The four forms are the ways to transpose the operands.
 static trial_t matmul_trial(int64_t batch, int64_t m, int64_t n, int64_t k, int form, data_t data) {
+  bool flip_a = form % 2 == 1;
+  bool flip_b = form / 2 == 1;
   trial_t trial = trial_begin();
-  brisk_value_t a = add_operand(&trial, form & 1 ? F32(batch, k, m) : F32(batch, m, k), data);
-  brisk_value_t b = add_operand(&trial, form & 2 ? F32(batch, n, k) : F32(batch, k, n), data);
-  const brisk_ints_t axes[] = {BRISK_INTS(0), BRISK_INTS(0), BRISK_INTS(form & 1 ? 1 : 2),
-                               BRISK_INTS(form & 2 ? 2 : 1)};
+  brisk_value_t a = add_operand(&trial, flip_a ? F32(batch, k, m) : F32(batch, m, k), data);
+  brisk_value_t b = add_operand(&trial, flip_b ? F32(batch, n, k) : F32(batch, k, n), data);
+  const brisk_ints_t axes[] = {BRISK_INTS(0), BRISK_INTS(0), BRISK_INTS(flip_a ? 1 : 2),
+                               BRISK_INTS(flip_b ? 2 : 1)};
   add_output(&trial, BRISK_OP_DOT, a, b, axes, BRISK_COUNT_OF(axes));
   return trial;
 }

@@ -48,6 +48,16 @@ ALWAYS_INLINE vfloat combine(const reduction_t reduction, vfloat total, vfloat v
   return reduction == REDUCE_MAX ? vmax(total, value) : total + value;
 }
 
+ALWAYS_INLINE void store_total(const block_t* block, const reduction_t reduction, vfloat total,
+                               int64_t channel, const int lanes, float* row) {
+  if (reduction == REDUCE_PRODUCTS_NARROW_C) {
+    fold_lanes(block, total, channel, lanes, row);
+    return;
+  }
+  if (block->accumulate) total = combine(reduction, vload_up_to(row + channel, lanes), total);
+  vstore_up_to(row + channel, total, lanes);
+}
+
 ALWAYS_INLINE void reduce_tile(const block_t* block, const reduction_t reduction, int64_t first_row,
                                int64_t channel, const int lanes) {
   const channelwise_t* work = block->work;
@@ -75,14 +85,7 @@ ALWAYS_INLINE void reduce_tile(const block_t* block, const reduction_t reduction
   }
   UNROLL for (int i = 0; i < TILE_ROWS; i++) {
     if (first_row + i >= block->row_count) continue;
-    float* row = work->c + rows[i].other;
-    if (reduction == REDUCE_PRODUCTS_NARROW_C) {
-      fold_lanes(block, totals[i], channel, lanes, row);
-    } else {
-      vfloat total = totals[i];
-      if (block->accumulate) total = combine(reduction, vload_up_to(row + channel, lanes), total);
-      vstore_up_to(row + channel, total, lanes);
-    }
+    store_total(block, reduction, totals[i], channel, lanes, work->c + rows[i].other);
   }
 }
 

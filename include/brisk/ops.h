@@ -1,0 +1,105 @@
+// The ops of a graph, each written as (inputs; attributes). Every attribute is a list of integers;
+// `dtype`, `axis` and `groups` are lists of one. Axes count from 0. All inputs share one dtype
+// unless a comment says otherwise. Devices may treat denormal floats as zero.
+#ifndef BRISK_OPS_H_
+#define BRISK_OPS_H_
+
+// The values are stable: new ops go at the end.
+typedef enum {
+  BRISK_OP_PARAMETER,  // made by brisk_graph_parameter
+  BRISK_OP_CONSTANT,   // made by brisk_graph_constant
+  BRISK_OP_IOTA,       // (; dtype, shape, axis): each element's index along the axis
+  // (key: uint32[2]; shape) -> uint32. Element i is the two words of Threefry-2x32-20 at counter i,
+  // xored, so it is the same on every device and at every thread count.
+  BRISK_OP_RANDOM_BITS,
+
+  // Elementwise (x).
+  BRISK_OP_NEG,
+  BRISK_OP_ABS,
+  BRISK_OP_SIGN,
+  BRISK_OP_RELU,  // max(x, 0), with a gradient of 0 at 0
+  BRISK_OP_FLOOR,
+  BRISK_OP_CEIL,
+  BRISK_OP_ROUND,  // halves go to even
+  BRISK_OP_SQRT,
+  BRISK_OP_RSQRT,
+  BRISK_OP_EXP,
+  BRISK_OP_EXPM1,
+  BRISK_OP_LOG,
+  BRISK_OP_LOG1P,
+  BRISK_OP_TANH,
+  BRISK_OP_LOGISTIC,
+  BRISK_OP_ERF,
+  BRISK_OP_SIN,
+  BRISK_OP_COS,
+  BRISK_OP_NOT,  // logical on bool, bitwise on integers; so are AND, OR and XOR
+  BRISK_OP_STOP_GRADIENT,
+  BRISK_OP_CONVERT,  // (x; dtype). Floats truncate and saturate to integers; NaN gives 0.
+  BRISK_OP_BITCAST,  // (x; dtype) of the same size
+
+  // Elementwise (a, b). The builder broadcasts the inputs by NumPy's rule. Integers wrap.
+  BRISK_OP_ADD,
+  BRISK_OP_SUB,
+  BRISK_OP_MUL,
+  BRISK_OP_DIV,  // integers truncate, and dividing one by 0 sets all bits
+  BRISK_OP_REM,  // has the sign of a; an integer's remainder by 0 is itself
+  BRISK_OP_POW,
+  BRISK_OP_MAX,  // NaN if either is
+  BRISK_OP_MIN,
+  BRISK_OP_ATAN2,
+  BRISK_OP_AND,
+  BRISK_OP_OR,
+  BRISK_OP_XOR,
+  BRISK_OP_SHIFT_LEFT,   // a count outside the width shifts every bit out
+  BRISK_OP_SHIFT_RIGHT,  // arithmetic on signed integers
+  BRISK_OP_EQ,           // the comparisons give bool
+  BRISK_OP_NE,
+  BRISK_OP_LT,
+  BRISK_OP_LE,
+  BRISK_OP_SELECT,  // (condition: bool, if_true, if_false), broadcast likewise
+
+  BRISK_OP_RESHAPE,    // (x; shape)
+  BRISK_OP_BROADCAST,  // (x; shape, axes): axis i of x becomes axes[i], in rising order
+  BRISK_OP_TRANSPOSE,  // (x; axes): axis i of the result is axes[i] of x
+  BRISK_OP_SLICE,      // (x; start, limit, stride)
+  BRISK_OP_REVERSE,    // (x; axes)
+  BRISK_OP_PAD,        // (x, scalar; low, high, interior), none negative
+  BRISK_OP_CONCAT,     // (x...; axis)
+
+  // `indices` is int32[..., k], and each row of k addresses the first k axes of x. The slices that
+  // they address have the shape indices.shape[:-1] + x.shape[k:]. A row outside x addresses
+  // nothing: it gathers zeros and scatters nowhere. BRISK_OP_CHECK_RANGE makes that an error.
+  BRISK_OP_GATHER,       // (x, indices) -> slices
+  BRISK_OP_SCATTER_SET,  // (x, indices, slices): of equal rows the last one wins
+  BRISK_OP_SCATTER_ADD,  // (x, indices, slices)
+  // (x: int32; low, high) -> x. The run fails unless low <= x < high throughout. Like any op, it
+  // is dropped if nothing uses its result.
+  BRISK_OP_CHECK_RANGE,
+
+  // (x; axes), in rising order. The axes are removed.
+  BRISK_OP_REDUCE_SUM,
+  BRISK_OP_REDUCE_PROD,
+  BRISK_OP_REDUCE_MAX,
+  BRISK_OP_REDUCE_MIN,
+  BRISK_OP_ARGMAX,   // (x; axis) -> int32: the first maximum, or the first NaN
+  BRISK_OP_ARGMIN,   // (x; axis) likewise
+  BRISK_OP_ARGSORT,  // (x; axis) -> int32: stable, rising, NaN last
+  BRISK_OP_CUMSUM,   // (x; axis)
+
+  // (a, b; a_batch, b_batch, a_contract, b_contract) -> [batch..., rest of a..., rest of b...]
+  BRISK_OP_DOT,
+
+  // x is [batch, 1 to 3 spatial axes, channels] and the filter [spatial axes, channels / groups,
+  // filters]. `stride`, `low` and `high` (padding, which may be negative), `dilation` and `size`
+  // have one entry for each spatial axis. Each gradient op takes the attributes of its forward op,
+  // and the shape of its own result where its inputs do not show it.
+  BRISK_OP_CONV,              // (x, filter; stride, low, high, dilation, groups)
+  BRISK_OP_CONV_INPUT_GRAD,   // (gradient, filter; ..., shape), also the transposed convolution
+  BRISK_OP_CONV_FILTER_GRAD,  // (x, gradient; ..., shape)
+  BRISK_OP_WINDOW_MAX,        // (x; stride, low, high, dilation, size)
+  BRISK_OP_WINDOW_MAX_GRAD,   // (x, gradient; ...): to each window's first maximum
+  BRISK_OP_WINDOW_SUM,        // (x; stride, low, high, dilation, size)
+  BRISK_OP_WINDOW_SUM_GRAD,   // (gradient; ..., shape)
+} brisk_op_t;
+
+#endif  // BRISK_OPS_H_

@@ -1,0 +1,37 @@
+project(
+  'brisk',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.3',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release'],
+)
+
+# No contraction: every fused multiply-add is written out, so results do not depend on the compiler.
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno', language: 'c')
+
+includes = include_directories('include', 'src')
+system_libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]
+
+subdir('src')
+
+if get_option('python')
+  subdir('python')
+else
+  libbrisk = shared_library(
+    'brisk',
+    link_whole: engine,
+    dependencies: system_libraries,
+    version: meson.project_version(),
+    install: true,
+  )
+  install_subdir('include/brisk', install_dir: get_option('includedir'))
+  import('pkgconfig').generate(
+    libbrisk,
+    description: 'Compiles tensor graphs, with their gradients, and runs them',
+  )
+  executable('train_mlp', 'examples/train_mlp.c', include_directories: 'include', link_with: libbrisk, dependencies: system_libraries)
+endif
+
+if get_option('tests')
+  subdir('tests/c')
+endif

@@ -1,0 +1,19 @@
+// The CPU device.
+#ifndef BRISK_CPU_DEVICE_H_
+#define BRISK_CPU_DEVICE_H_
+
+#include "device/device.h"
+
+typedef struct {
+  const char* isa;  // avx512, avx2, generic or reference; NULL for the best that this machine runs
+  int threads;      // 0 for as many as the process may keep busy
+} brisk_cpu_options_t;
+
+// From BRISK_ISA and BRISK_THREADS.
+BRISK_MUST_USE brisk_status_t brisk_cpu_options_from_environment(brisk_cpu_options_t* options);
+
+// Fails with BRISK_CODE_UNAVAILABLE for an instruction set that this machine or build lacks.
+BRISK_MUST_USE brisk_status_t brisk_cpu_device_create(const brisk_cpu_options_t* options,
+                                                      brisk_device_t** device);
+
+#endif  // BRISK_CPU_DEVICE_H_

@@ -1,0 +1,55 @@
+// A fused loop as a step. It walks its shape in tiles that stay in the L1 cache. For each tile it
+// stages the operands that are not consecutive lanes already, runs the machine, and folds the
+// reductions. How it is cut into tasks depends only on the shape, so the thread count changes no
+// result.
+#ifndef BRISK_CPU_FUSION_LOOP_H_
+#define BRISK_CPU_FUSION_LOOP_H_
+
+#include "cpu/fusion/codegen.h"
+#include "cpu/tiling.h"
+
+BRISK_MUST_USE brisk_status_t brisk_plan_loop(const brisk_planner_t* planner,
+                                              const brisk_schedule_t* schedule,
+                                              const brisk_group_t* group, brisk_step_t* step);
+
+// The rest is shared by the planning and the running.
+
+typedef struct {
+  brisk_slot_role_t role;
+  brisk_dtype_t dtype;
+  int access;                    // of an input or an output
+  const brisk_layout_t* layout;  // likewise
+  bool is_direct;                // the machine works on the tensor itself
+  int64_t period;                // in lanes, or 0 if it spans the tile
+  int64_t scratch;               // where its lanes start in a thread's scratch, unless it is direct
+} brisk_loop_slot_t;
+
+typedef struct {
+  brisk_op_t combiner;
+  float identity;
+  int slot;
+  int access;
+} brisk_loop_fold_t;
+
+typedef struct {
+  const brisk_lane_kernels_t* kernels;
+  const brisk_instruction_t* instructions;
+  int slot_count;
+  brisk_loop_slot_t* slots;
+  int fold_count;
+  brisk_loop_fold_t* folds;
+
+  const brisk_layout_t* totals;  // from the loop's shape into a reduction's result
+  int64_t total_count;
+  brisk_tiling_t tiling;
+  int64_t unit;  // tiles that must stay in one task, since they add to the same totals
+  int64_t task_count;
+  // If not 0, each task has totals of its own, this many floats apart, at the start of the scratch.
+  int64_t partial_stride;
+  int64_t partial_lanes;  // of them all
+  int64_t thread_lanes;   // of scratch for each thread, after those
+} brisk_loop_t;
+
+brisk_step_fn brisk_loop_run;
+
+#endif  // BRISK_CPU_FUSION_LOOP_H_

@@ -1,0 +1,129 @@
+#include "base/integers.h"
+#include "cpu/fusion/loop.h"
+#include "ir/type.h"
+
+typedef struct {
+  const brisk_loop_t* loop;
+  void* const* data;
+  float* scratch;
+} job_t;
+
+// What a slot's scratch holds. A bias, say, is staged once and serves every tile of the task.
+typedef struct {
+  int64_t place;
+  int64_t lanes;
+} staged_t;
+
+static void fill(float* totals, int64_t count, float identity) {
+  for (int64_t i = 0; i < count; i++) totals[i] = identity;
+}
+
+static float* partials_of(const job_t* job, int fold, int64_t task) {
+  return job->scratch + (fold * job->loop->task_count + task) * job->loop->partial_stride;
+}
+
+static void stage(const job_t* job, const brisk_loop_slot_t* slot, const brisk_tile_t* tile,
+                  int64_t place, float* lanes) {
+  const int64_t* strides = slot->layout->strides + slot->layout->rank - 2;
+  const char* data = job->data[slot->access];
+  brisk_patch_t patch = {slot->dtype, data + place * (int64_t)brisk_dtypes[slot->dtype].size,
+                         tile->rows,  tile->columns,
+                         strides[0],  strides[1]};
+  if (slot->period && patch.column_stride == 0) {
+    patch.columns = brisk_min(slot->period, patch.rows * patch.columns);
+    patch.rows = 1;
+  } else if (slot->period) {
+    patch.rows = brisk_min(patch.rows, slot->period / patch.columns);
+  }
+  job->loop->kernels->stage(&patch, lanes);
+}
+
+static void fold_tile(const brisk_loop_t* loop, const brisk_loop_fold_t* fold,
+                      const brisk_tile_t* tile, const float* lanes, float* totals) {
+  const int64_t* strides = loop->totals->strides + loop->totals->rank - 2;
+  brisk_patch_t patch = {BRISK_FLOAT32, lanes, tile->rows, tile->columns, tile->columns, 1};
+  totals += brisk_layout_place_of_tile(loop->totals, tile);
+  if (strides[1] == 0) {
+    loop->kernels->fold_rows(fold->combiner, &patch, totals, strides[0]);
+    return;
+  }
+  if (strides[0] != 0) {
+    // Only outer axes are reduced, so each lane has a total of its own.
+    patch.columns *= patch.rows;
+    patch.rows = 1;
+  }
+  loop->kernels->fold_columns(fold->combiner, &patch, totals);
+}
+
+static void run_tile(const job_t* job, int64_t task, const brisk_tile_t* tile, brisk_slot_t* slots,
+                     staged_t* staged) {
+  const brisk_loop_t* loop = job->loop;
+  int64_t lanes = tile->rows * tile->columns;
+  bool has_bool_outputs = false;
+  for (int i = 0; i < loop->slot_count; i++) {
+    const brisk_loop_slot_t* slot = &loop->slots[i];
+    if (!slot->layout) continue;
+    int64_t place = brisk_layout_place_of_tile(slot->layout, tile);
+    if (slot->is_direct) {
+      slots[i].data = (float*)job->data[slot->access] + place;
+    } else if (slot->role == BRISK_SLOT_OUTPUT) {
+      has_bool_outputs = true;
+      staged[i].place = place;
+    } else if (staged[i].lanes < lanes || staged[i].place != place) {
+      stage(job, slot, tile, place, slots[i].data);
+      staged[i] = (staged_t){place, lanes};
+    }
+  }
+
+  loop->kernels->run(loop->instructions, slots, lanes);
+
+  for (int i = 0; has_bool_outputs && i < loop->slot_count; i++) {
+    const brisk_loop_slot_t* slot = &loop->slots[i];
+    if (slot->role != BRISK_SLOT_OUTPUT || slot->is_direct) continue;
+    uint8_t* bools = job->data[slot->access];
+    loop->kernels->store_bools(slots[i].data, lanes, bools + staged[i].place);
+  }
+  for (int i = 0; i < loop->fold_count; i++) {
+    const brisk_loop_fold_t* fold = &loop->folds[i];
+    float* totals = loop->partial_stride ? partials_of(job, i, task) : job->data[fold->access];
+    fold_tile(loop, fold, tile, slots[fold->slot].data, totals);
+  }
+}
+
+static void run_task(void* context, int64_t task, int thread) {
+  const job_t* job = context;
+  const brisk_loop_t* loop = job->loop;
+  float* scratch = job->scratch + loop->partial_lanes + thread * loop->thread_lanes;
+  brisk_slot_t slots[BRISK_MAX_SLOTS];
+  staged_t staged[BRISK_MAX_SLOTS];
+  for (int i = 0; i < loop->slot_count; i++) {
+    slots[i] = (brisk_slot_t){scratch + loop->slots[i].scratch, loop->slots[i].period - 1};
+    staged[i] = (staged_t){0, 0};
+  }
+  for (int i = 0; loop->partial_stride && i < loop->fold_count; i++) {
+    fill(partials_of(job, i, task), loop->total_count, loop->folds[i].identity);
+  }
+
+  int64_t units = loop->tiling.count / loop->unit;
+  int64_t end = units * (task + 1) / loop->task_count * loop->unit;
+  for (int64_t index = units * task / loop->task_count * loop->unit; index < end; index++) {
+    brisk_tile_t tile = brisk_tiling_tile(&loop->tiling, loop->totals, index);
+    run_tile(job, task, &tile, slots, staged);
+  }
+}
+
+brisk_status_t brisk_loop_run(const void* plan, void* const* data,
+                              const brisk_workspace_t* workspace) {
+  const brisk_loop_t* loop = plan;
+  job_t job = {loop, data, workspace->scratch};
+  for (int i = 0; i < loop->fold_count; i++) {
+    fill(data[loop->folds[i].access], loop->total_count, loop->folds[i].identity);
+  }
+  brisk_pool_run(workspace->pool, loop->task_count, run_task, &job);
+  for (int i = 0; loop->partial_stride && i < loop->fold_count; i++) {
+    brisk_patch_t partials = {BRISK_FLOAT32,     partials_of(&job, i, 0), loop->task_count,
+                              loop->total_count, loop->partial_stride,    1};
+    loop->kernels->fold_columns(loop->folds[i].combiner, &partials, data[loop->folds[i].access]);
+  }
+  return BRISK_OK;
+}

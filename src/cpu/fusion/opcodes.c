@@ -1,0 +1,121 @@
+#include "cpu/fusion/opcodes.h"
+
+#include "ir/op_table.h"
+#include "ir/type.h"
+
+// A uint8 can only be converted, since its arithmetic would have to wrap at 8 bits.
+enum { AS_FLOAT, AS_INT, AS_UINT, AS_BOOL, LANE_TYPE_COUNT, AS_BYTE = LANE_TYPE_COUNT, AS_NOTHING };
+
+static int lane_type(brisk_dtype_t dtype) {
+  switch (dtype) {
+    case BRISK_FLOAT32: return AS_FLOAT;
+    case BRISK_INT32: return AS_INT;
+    case BRISK_UINT32: return AS_UINT;
+    case BRISK_BOOL: return AS_BOOL;
+    case BRISK_UINT8: return AS_BYTE;
+    default: return AS_NOTHING;
+  }
+}
+
+// clang-format off
+#define L(name) BRISK_LANE_##name
+#define NO BRISK_LANE_UNSUPPORTED
+#define FLOAT_ONLY(name) [BRISK_OP_##name] = {BRISK_LANE_##name}
+
+static const uint8_t opcodes[BRISK_OP_COUNT][LANE_TYPE_COUNT] = {
+  FLOAT_ONLY(ABS), FLOAT_ONLY(SIGN), FLOAT_ONLY(RELU), FLOAT_ONLY(FLOOR), FLOAT_ONLY(CEIL),
+  FLOAT_ONLY(ROUND), FLOAT_ONLY(SQRT), FLOAT_ONLY(RSQRT), FLOAT_ONLY(EXP), FLOAT_ONLY(EXPM1),
+  FLOAT_ONLY(LOG), FLOAT_ONLY(LOG1P), FLOAT_ONLY(TANH), FLOAT_ONLY(LOGISTIC), FLOAT_ONLY(ERF),
+  FLOAT_ONLY(SIN), FLOAT_ONLY(COS), FLOAT_ONLY(DIV), FLOAT_ONLY(REM), FLOAT_ONLY(POW),
+  FLOAT_ONLY(ATAN2),
+  //                        float32     int32          uint32          bool
+  [BRISK_OP_NEG]         = {L(NEG),     L(INT_NEG),    L(INT_NEG),     NO},
+  [BRISK_OP_NOT]         = {NO,         L(NOT),        L(NOT),         L(NOT)},
+  [BRISK_OP_BITCAST]     = {L(NOTHING), L(NOTHING),    L(NOTHING),     NO},
+  [BRISK_OP_ADD]         = {L(ADD),     L(INT_ADD),    L(INT_ADD),     NO},
+  [BRISK_OP_SUB]         = {L(SUB),     L(INT_SUB),    L(INT_SUB),     NO},
+  [BRISK_OP_MUL]         = {L(MUL),     L(INT_MUL),    L(INT_MUL),     NO},
+  [BRISK_OP_MAX]         = {L(MAX),     L(INT_MAX),    NO,             L(OR)},
+  [BRISK_OP_MIN]         = {L(MIN),     L(INT_MIN),    NO,             L(AND)},
+  [BRISK_OP_AND]         = {NO,         L(AND),        L(AND),         L(AND)},
+  [BRISK_OP_OR]          = {NO,         L(OR),         L(OR),          L(OR)},
+  [BRISK_OP_XOR]         = {NO,         L(XOR),        L(XOR),         L(XOR)},
+  [BRISK_OP_SHIFT_LEFT]  = {NO,         L(SHIFT_LEFT), L(SHIFT_LEFT),  NO},
+  [BRISK_OP_SHIFT_RIGHT] = {NO,         NO,            L(SHIFT_RIGHT), NO},
+  [BRISK_OP_EQ]          = {L(EQ),      L(INT_EQ),     L(INT_EQ),      L(INT_EQ)},
+  [BRISK_OP_NE]          = {L(NE),      L(INT_NE),     L(INT_NE),      L(INT_NE)},
+  [BRISK_OP_LT]          = {L(LT),      L(INT_LT),     NO,             NO},
+  [BRISK_OP_LE]          = {L(LE),      L(INT_LE),     NO,             NO},
+  [BRISK_OP_SELECT]      = {L(SELECT),  L(SELECT),     L(SELECT),      L(SELECT)},
+};
+
+static const uint8_t conversions[AS_BYTE + 1][LANE_TYPE_COUNT] = {
+  // to:        float32           int32            uint32      bool
+  [AS_FLOAT] = {L(NOTHING),       L(FLOAT_TO_INT), NO,         L(FLOAT_TO_BOOL)},
+  [AS_INT]   = {L(INT_TO_FLOAT),  L(NOTHING),      L(NOTHING), L(INT_TO_BOOL)},
+  [AS_UINT]  = {L(UINT_TO_FLOAT), L(NOTHING),      L(NOTHING), L(INT_TO_BOOL)},
+  [AS_BOOL]  = {L(BOOL_TO_FLOAT), L(INT_NEG),      L(INT_NEG), L(NOTHING)},
+  [AS_BYTE]  = {L(INT_TO_FLOAT),  L(NOTHING),      L(NOTHING), L(INT_TO_BOOL)},
+};
+// clang-format on
+
+brisk_opcode_t brisk_opcode_of(const brisk_node_t* node) {
+  if (brisk_node_family(node) != BRISK_FAMILY_ELEMENTWISE) return BRISK_LANE_UNSUPPORTED;
+  int from = lane_type(brisk_node_input_type(node, node->input_count - 1)->dtype);
+  int to = lane_type(node->type.dtype);
+  if (from == AS_NOTHING || to >= LANE_TYPE_COUNT) return BRISK_LANE_UNSUPPORTED;
+  if (node->op == BRISK_OP_CONVERT) return conversions[from][to];
+  return from == AS_BYTE ? BRISK_LANE_UNSUPPORTED : opcodes[node->op][from];
+}
+
+brisk_opcode_t brisk_opcode_swapped(brisk_opcode_t opcode) {
+  switch (opcode) {
+    case BRISK_LANE_SUB: return BRISK_LANE_SUB_FROM;
+    case BRISK_LANE_DIV: return BRISK_LANE_DIV_INTO;
+    case BRISK_LANE_LT: return BRISK_LANE_GT;
+    case BRISK_LANE_LE: return BRISK_LANE_GE;
+    case BRISK_LANE_ADD:
+    case BRISK_LANE_MUL:
+    case BRISK_LANE_EQ:
+    case BRISK_LANE_NE:
+    case BRISK_LANE_AND:
+    case BRISK_LANE_OR:
+    case BRISK_LANE_XOR:
+    case BRISK_LANE_INT_ADD:
+    case BRISK_LANE_INT_MUL:
+    case BRISK_LANE_INT_EQ:
+    case BRISK_LANE_INT_NE: return opcode;
+    default: return BRISK_LANE_UNSUPPORTED;
+  }
+}
+
+int brisk_opcode_cost(brisk_opcode_t opcode) {
+  switch (opcode) {
+    case BRISK_LANE_NOTHING: return 0;
+    case BRISK_LANE_SQRT:
+    case BRISK_LANE_DIV:
+    case BRISK_LANE_DIV_INTO: return 4;
+    case BRISK_LANE_RSQRT: return 8;
+    case BRISK_LANE_EXP:
+    case BRISK_LANE_EXPM1:
+    case BRISK_LANE_LOG:
+    case BRISK_LANE_LOG1P:
+    case BRISK_LANE_TANH:
+    case BRISK_LANE_LOGISTIC:
+    case BRISK_LANE_ERF: return 16;
+    case BRISK_LANE_SIN:
+    case BRISK_LANE_COS:
+    case BRISK_LANE_REM:
+    case BRISK_LANE_POW:
+    case BRISK_LANE_ATAN2: return 200;
+    default: return 1;
+  }
+}
+
+bool brisk_node_is_fusable(const brisk_node_t* node) {
+  if (node->input_count == 0 || brisk_type_elements(brisk_node_input_type(node, 0)) == 0) {
+    return false;
+  }
+  if (brisk_node_family(node) != BRISK_FAMILY_REDUCTION) return brisk_opcode_of(node);
+  return node->type.dtype == BRISK_FLOAT32 && node->op != BRISK_OP_REDUCE_PROD;
+}

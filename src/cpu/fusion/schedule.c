@@ -1,0 +1,276 @@
+#include "cpu/fusion/schedule.h"
+
+#include "base/integers.h"
+#include "cpu/fusion/opcodes.h"
+#include "cpu/sources.h"
+#include "ir/op_table.h"
+#include "ir/type.h"
+
+enum {
+  MAX_INLINED_SIZE = 32,
+  MAX_RECOMPUTED_COST = 4,
+  // Below this a loop costs more to start than to run, so it joins even unrelated ones.
+  SMALL_ELEMENTS = 256,
+  SMALL_LOOK_BACK = 8,
+};
+
+// A node together with all that is inlined into it.
+typedef struct {
+  int readers;
+  int size;
+  int cost;
+  const brisk_node_t* stream;  // a full-size tensor that it reads
+  bool has_more_streams;
+  brisk_group_t* last_loop_reader;
+} expression_t;
+
+typedef struct {
+  brisk_schedule_t* schedule;
+  bool is_tuned;
+  expression_t* expressions;
+  brisk_group_t* groups;  // in the order of their making
+  int next_position;
+} scheduler_t;
+
+const brisk_type_t* brisk_loop_type(const brisk_node_t* node) {
+  return brisk_node_input_type(node, 0);
+}
+
+static brisk_axes_t squeeze(const brisk_type_t* type) {
+  brisk_axes_t sizes = {0};
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (type->shape[axis] != 1) brisk_axes_push(&sizes, type->shape[axis]);
+  }
+  return sizes;
+}
+
+static bool same_but_for_unit_axes(const brisk_type_t* a, const brisk_type_t* b) {
+  brisk_axes_t a_sizes = squeeze(a);
+  brisk_axes_t b_sizes = squeeze(b);
+  return brisk_ints_equal(brisk_axes_list(&a_sizes), brisk_axes_list(&b_sizes));
+}
+
+const brisk_node_t* brisk_lane_producer(const brisk_source_t* sources,
+                                        const brisk_node_t* operand) {
+  const brisk_source_t* source = &sources[operand->value];
+  bool lines_up = brisk_opcode_of(source->base) && brisk_layout_is_dense(&source->layout) &&
+                  same_but_for_unit_axes(&source->base->type, &operand->type);
+  return lines_up ? source->base : NULL;
+}
+
+static unsigned reduced_axes_of(const brisk_node_t* node) {
+  if (brisk_node_family(node) != BRISK_FAMILY_REDUCTION) return 0;
+  const brisk_type_t* type = brisk_loop_type(node);
+  unsigned axes = 0;
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (type->shape[axis] != 1)
+      axes = axes << 1 | (brisk_ints_find(node->attributes[0], axis) >= 0);
+  }
+  return axes;
+}
+
+static bool is_fused(const scheduler_t* scheduler, const brisk_node_t* node) {
+  return scheduler->is_tuned && brisk_node_is_fusable(node);
+}
+
+static brisk_member_t* base_of(const scheduler_t* scheduler, const brisk_node_t* operand) {
+  const brisk_schedule_t* schedule = scheduler->schedule;
+  return &schedule->members[schedule->sources[operand->value].base->value];
+}
+
+static bool is_computed(const scheduler_t* scheduler, const brisk_node_t* node) {
+  return base_of(scheduler, node)->node == node && node->op != BRISK_OP_PARAMETER &&
+         node->op != BRISK_OP_CONSTANT && brisk_type_elements(&node->type) > 0;
+}
+
+static void count_readers(const scheduler_t* scheduler, const brisk_node_t* node) {
+  for (int i = 0; i < node->input_count; i++) {
+    const brisk_node_t* operand = node->inputs[i];
+    brisk_member_t* base = base_of(scheduler, operand);
+    if (!is_fused(scheduler, node) || !brisk_lane_producer(scheduler->schedule->sources, operand)) {
+      base->is_stored = true;
+    } else if (i == 0 || operand != node->inputs[i - 1]) {
+      scheduler->expressions[base->node->value].readers++;
+    }
+  }
+}
+
+static bool is_stream(const scheduler_t* scheduler, const brisk_node_t* operand) {
+  const brisk_node_t* base = base_of(scheduler, operand)->node;
+  return brisk_type_elements(&base->type) >= brisk_type_elements(&operand->type);
+}
+
+static void note_stream(expression_t* expression, const brisk_node_t* stream) {
+  if (!stream) return;
+  expression->has_more_streams |= expression->stream && expression->stream != stream;
+  expression->stream = stream;
+}
+
+// Computing a node again is as good as reading it back if that reads no more than one tensor.
+static bool decide_to_inline(const scheduler_t* scheduler, const brisk_member_t* member) {
+  const brisk_node_t* node = member->node;
+  expression_t* expression = &scheduler->expressions[node->value];
+  expression->size = 1;
+  expression->cost = brisk_opcode_cost(brisk_opcode_of(node));
+  for (int i = 0; i < node->input_count; i++) {
+    const brisk_member_t* base = base_of(scheduler, node->inputs[i]);
+    const expression_t* inner = &scheduler->expressions[base->node->value];
+    if (base->is_inlined) {
+      expression->size += inner->size;
+      expression->cost += inner->cost;
+      expression->has_more_streams |= inner->has_more_streams;
+      note_stream(expression, inner->stream);
+    } else {
+      expression->size++;
+      if (is_stream(scheduler, node->inputs[i])) note_stream(expression, base->node);
+    }
+  }
+  if (member->is_stored || expression->size > MAX_INLINED_SIZE) return false;
+  return expression->readers == 1 ||
+         (!expression->has_more_streams && expression->cost <= MAX_RECOMPUTED_COST);
+}
+
+// The operands of a root's expression that are not inlined.
+typedef struct {
+  const brisk_node_t* at[BRISK_MAX_LOOP_SIZE];
+  int count;
+} leaves_t;
+
+static void collect_leaves(const scheduler_t* scheduler, const brisk_node_t* node,
+                           leaves_t* leaves) {
+  for (int i = 0; i < node->input_count; i++) {
+    const brisk_member_t* base = base_of(scheduler, node->inputs[i]);
+    if (base->is_inlined) {
+      collect_leaves(scheduler, base->node, leaves);
+    } else {
+      leaves->at[leaves->count++] = node->inputs[i];
+    }
+  }
+}
+
+// Adds the root to the loop if it fits, putting the loop off until last if its operands need that.
+static bool try_to_join(scheduler_t* scheduler, brisk_group_t* loop, brisk_member_t* root,
+                        const leaves_t* leaves) {
+  if (!loop || !loop->is_loop) return false;
+  int size = loop->size + scheduler->expressions[root->node->value].size;
+  unsigned reduced_axes = reduced_axes_of(root->node);
+  if (size > BRISK_MAX_LOOP_SIZE ||
+      (reduced_axes && loop->reduced_axes && reduced_axes != loop->reduced_axes) ||
+      !same_but_for_unit_axes(brisk_loop_type(loop->first->node), brisk_loop_type(root->node))) {
+    return false;
+  }
+  bool must_wait = false;
+  for (int i = 0; i < leaves->count; i++) {
+    const brisk_group_t* producer = base_of(scheduler, leaves->at[i])->group;
+    if (producer == loop && !brisk_lane_producer(scheduler->schedule->sources, leaves->at[i])) {
+      return false;
+    }
+    must_wait |= producer && producer->position > loop->position;
+  }
+  if (must_wait && loop->has_readers) return false;
+  if (must_wait) loop->position = scheduler->next_position++;
+  loop->size = size;
+  loop->reduced_axes |= reduced_axes;
+  loop->last->next = root;
+  loop->last = root;
+  root->group = loop;
+  return true;
+}
+
+static bool try_to_join_any(scheduler_t* scheduler, brisk_member_t* root, const leaves_t* leaves) {
+  for (int i = 0; i < leaves->count; i++) {
+    if (try_to_join(scheduler, base_of(scheduler, leaves->at[i])->group, root, leaves)) return true;
+  }
+  for (int i = 0; i < leaves->count; i++) {
+    const brisk_node_t* base = base_of(scheduler, leaves->at[i])->node;
+    brisk_group_t* sibling = scheduler->expressions[base->value].last_loop_reader;
+    if (is_stream(scheduler, leaves->at[i]) && try_to_join(scheduler, sibling, root, leaves)) {
+      return true;
+    }
+  }
+  if (brisk_type_elements(brisk_loop_type(root->node)) > SMALL_ELEMENTS) return false;
+  int count = scheduler->schedule->group_count;
+  for (int i = count - 1; i >= brisk_max(0, count - SMALL_LOOK_BACK); i--) {
+    if (try_to_join(scheduler, &scheduler->groups[i], root, leaves)) return true;
+  }
+  return false;
+}
+
+static void start_group(scheduler_t* scheduler, brisk_member_t* root, bool is_loop) {
+  root->group = &scheduler->groups[scheduler->schedule->group_count++];
+  *root->group = (brisk_group_t){.is_loop = is_loop,
+                                 .first = root,
+                                 .last = root,
+                                 .size = scheduler->expressions[root->node->value].size,
+                                 .position = scheduler->next_position++,
+                                 .reduced_axes = reduced_axes_of(root->node)};
+}
+
+static void note_reads(const scheduler_t* scheduler, brisk_group_t* reader,
+                       const brisk_node_t* const* operands, int count) {
+  for (int i = 0; i < count; i++) {
+    brisk_member_t* base = base_of(scheduler, operands[i]);
+    if (base->group == reader) continue;
+    base->is_stored = true;
+    if (base->group) base->group->has_readers = true;
+    if (reader->is_loop) scheduler->expressions[base->node->value].last_loop_reader = reader;
+  }
+}
+
+static void place(scheduler_t* scheduler, brisk_member_t* member) {
+  const brisk_node_t* node = member->node;
+  if (!is_fused(scheduler, node)) {
+    start_group(scheduler, member, false);
+    note_reads(scheduler, member->group, node->inputs, node->input_count);
+    return;
+  }
+  member->is_inlined = decide_to_inline(scheduler, member);
+  if (member->is_inlined) return;
+  leaves_t leaves = {.count = 0};
+  collect_leaves(scheduler, node, &leaves);
+  if (!try_to_join_any(scheduler, member, &leaves)) start_group(scheduler, member, true);
+  note_reads(scheduler, member->group, leaves.at, leaves.count);
+}
+
+static void mark_results_stored(const scheduler_t* scheduler, const brisk_node_list_t* results) {
+  for (int i = 0; i < results->count; i++) {
+    if (results->at[i]) base_of(scheduler, results->at[i])->is_stored = true;
+  }
+}
+
+brisk_status_t brisk_schedule_make(const brisk_graph_t* graph, bool is_tuned, brisk_arena_t* arena,
+                                   brisk_schedule_t* schedule) {
+  int count = graph->nodes.count;
+  // Each node takes at most one position, for a new group or for one that it puts off.
+  *schedule = (brisk_schedule_t){
+      .sources = brisk_find_sources(graph, is_tuned, arena),
+      .members = brisk_arena_allocate(arena, count, sizeof(brisk_member_t)),
+      .groups = (brisk_group_t**)brisk_arena_allocate(arena, count, sizeof(void*))};
+  scheduler_t scheduler = {.schedule = schedule,
+                           .is_tuned = is_tuned,
+                           .expressions = brisk_arena_allocate(arena, count, sizeof(expression_t)),
+                           .groups = brisk_arena_allocate(arena, count, sizeof(brisk_group_t))};
+  if (!schedule->sources || !schedule->members || !schedule->groups || !scheduler.expressions ||
+      !scheduler.groups) {
+    return brisk_out_of_memory("a schedule");
+  }
+
+  const brisk_node_t* const* nodes = graph->nodes.at;
+  for (int value = 0; value < count; value++) {
+    schedule->members[value].node = nodes[value];
+    if (is_computed(&scheduler, nodes[value])) count_readers(&scheduler, nodes[value]);
+  }
+  mark_results_stored(&scheduler, &graph->outputs);
+  mark_results_stored(&scheduler, &graph->updates);
+  for (int value = 0; value < count; value++) {
+    if (is_computed(&scheduler, nodes[value])) place(&scheduler, &schedule->members[value]);
+  }
+
+  for (int i = 0; i < schedule->group_count; i++) {
+    schedule->groups[scheduler.groups[i].position] = &scheduler.groups[i];
+  }
+  for (int position = 0, kept = 0; position < scheduler.next_position; position++) {
+    if (schedule->groups[position]) schedule->groups[kept++] = schedule->groups[position];
+  }
+  return BRISK_OK;
+}

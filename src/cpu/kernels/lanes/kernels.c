@@ -1,0 +1,176 @@
+// What surrounds the machine: staging its operands, folding its results, and random bits.
+#include "base/integers.h"
+#include "cpu/kernels/lanes/machine.h"
+#include "cpu/threefry.h"
+
+typedef uint8_t vbyte __attribute__((vector_size(LANES)));
+
+ALWAYS_INLINE vfloat widen(brisk_dtype_t dtype, vint bytes) {
+  return (vfloat)(dtype == BRISK_BOOL ? bytes != 0 : bytes);
+}
+
+ALWAYS_INLINE vfloat splat_element(const brisk_patch_t* patch, bool is_byte, int64_t index) {
+  int32_t element = 0;
+  if (is_byte) return widen(patch->dtype, (vint){0} + ((const uint8_t*)patch->data)[index]);
+  memcpy(&element, (const float*)patch->data + index, sizeof element);
+  return (vfloat)((vint){0} + element);
+}
+
+ALWAYS_INLINE vfloat load_elements(const brisk_patch_t* patch, bool is_byte, int64_t index,
+                                   int count) {
+  if (!is_byte) return vload_up_to((const float*)patch->data + index, count);
+  vbyte bytes = {0};
+  const uint8_t* source = (const uint8_t*)patch->data + index;
+  if (count == LANES) {
+    memcpy(&bytes, source, LANES);
+  } else {
+    memcpy(&bytes, source, count);
+  }
+  return widen(patch->dtype, __builtin_convertvector(bytes, vint));
+}
+
+// Every store is a whole vector. The next one overwrites what is in excess.
+ALWAYS_INLINE void stage_rows(brisk_patch_t patch, bool is_byte, float* lanes) {
+  if (patch.row_stride == patch.columns * patch.column_stride) {
+    patch.columns *= patch.rows;
+    patch.rows = 1;
+  }
+  for (int64_t row = 0; row < patch.rows; row++, lanes += patch.columns) {
+    int64_t start = row * patch.row_stride;
+    if (patch.column_stride == 0) {
+      vfloat element = splat_element(&patch, is_byte, start);
+      for (int64_t i = 0; i < patch.columns; i += LANES) vstore(lanes + i, element);
+    } else if (patch.column_stride == 1) {
+      for (int64_t i = 0; i < patch.columns; i += LANES) {
+        int count = (int)brisk_min(LANES, patch.columns - i);
+        vstore(lanes + i, load_elements(&patch, is_byte, start + i, count));
+      }
+    } else {
+      for (int64_t i = 0; i < patch.columns; i++) {
+        vfloat element = splat_element(&patch, is_byte, start + i * patch.column_stride);
+        memcpy(lanes + i, &element, sizeof(float));
+      }
+    }
+  }
+}
+
+static void stage(const brisk_patch_t* patch, float* lanes) {
+  if (patch->dtype == BRISK_BOOL || patch->dtype == BRISK_UINT8) {
+    stage_rows(*patch, true, lanes);
+  } else {
+    stage_rows(*patch, false, lanes);
+  }
+}
+
+static void store_bools(const float* lanes, int64_t count, uint8_t* bools) {
+  int64_t i = 0;
+  for (; i + LANES <= count; i += LANES) {
+    vbyte bytes = __builtin_convertvector((vint)vload(lanes + i) & 1, vbyte);
+    memcpy(bools + i, &bytes, LANES);
+  }
+  vint rest = (vint)vload_first(lanes + i, (int)(count - i));
+  for (int lane = 0; i + lane < count; lane++) bools[i + lane] = rest[lane] & 1;
+}
+
+ALWAYS_INLINE vfloat combine(brisk_op_t combiner, vfloat a, vfloat b) {
+  if (combiner == BRISK_OP_ADD) return a + b;
+  return combiner == BRISK_OP_MAX ? vmax(a, b) : vmin(a, b);
+}
+
+// Folds `count` vectors, `step` floats apart, in four chains to hide the combiner's latency.
+ALWAYS_INLINE vfloat fold_vectors(brisk_op_t combiner, const float* data, int64_t count,
+                                  int64_t step, int lanes) {
+  enum { CHAINS = 4 };
+  vfloat total = vload_up_to(data, lanes);
+  int64_t i = 1;
+  if (count >= CHAINS) {
+    vfloat chains[CHAINS];
+    UNROLL for (int c = 0; c < CHAINS; c++) chains[c] = vload_up_to(data + c * step, lanes);
+    for (i = CHAINS; i + CHAINS <= count; i += CHAINS) {
+      UNROLL for (int c = 0; c < CHAINS; c++) {
+        chains[c] = combine(combiner, chains[c], vload_up_to(data + (i + c) * step, lanes));
+      }
+    }
+    total = combine(combiner, combine(combiner, chains[0], chains[1]),
+                    combine(combiner, chains[2], chains[3]));
+  }
+  for (; i < count; i++) total = combine(combiner, total, vload_up_to(data + i * step, lanes));
+  return total;
+}
+
+ALWAYS_INLINE void fold_strip(brisk_op_t combiner, const brisk_patch_t* patch, int64_t column,
+                              int lanes, float* totals) {
+  vfloat folded = fold_vectors(combiner, (const float*)patch->data + column, patch->rows,
+                               patch->row_stride, lanes);
+  vstore_up_to(totals + column, combine(combiner, vload_up_to(totals + column, lanes), folded),
+               lanes);
+}
+
+ALWAYS_INLINE void fold_columns_by(brisk_op_t combiner, brisk_patch_t patch, float* totals) {
+  int64_t column = 0;
+  for (; column + LANES <= patch.columns; column += LANES) {
+    fold_strip(combiner, &patch, column, LANES, totals);
+  }
+  if (column < patch.columns) {
+    fold_strip(combiner, &patch, column, (int)(patch.columns - column), totals);
+  }
+}
+
+ALWAYS_INLINE void fold_rows_by(brisk_op_t combiner, float identity, brisk_patch_t patch,
+                                float* totals, int64_t stride) {
+  int64_t whole = patch.columns / LANES;
+  int rest = (int)(patch.columns % LANES);
+  vint lane_numbers;
+  UNROLL for (int lane = 0; lane < LANES; lane++) lane_numbers[lane] = lane;
+  for (int64_t row = 0; row < patch.rows; row++) {
+    const float* data = (const float*)patch.data + row * patch.row_stride;
+    vfloat total =
+        vselect(lane_numbers < rest, vload_first(data + whole * LANES, rest), vsplat(identity));
+    if (whole) total = combine(combiner, total, fold_vectors(combiner, data, whole, LANES, LANES));
+    UNROLL for (int level = 0; level < __builtin_ctz(LANES); level++) {
+      total = combine(combiner, total, vpermute(total, lane_numbers ^ (1 << level)));
+    }
+    totals[row * stride] = combine(combiner, vsplat(totals[row * stride]), total)[0];
+  }
+}
+
+static void fold_columns(brisk_op_t combiner, const brisk_patch_t* patch, float* totals) {
+  switch (combiner) {
+    case BRISK_OP_ADD: fold_columns_by(BRISK_OP_ADD, *patch, totals); break;
+    case BRISK_OP_MAX: fold_columns_by(BRISK_OP_MAX, *patch, totals); break;
+    default: fold_columns_by(BRISK_OP_MIN, *patch, totals); break;
+  }
+}
+
+static void fold_rows(brisk_op_t combiner, const brisk_patch_t* patch, float* totals,
+                      int64_t stride) {
+  const float infinity = __builtin_inff();
+  switch (combiner) {
+    case BRISK_OP_ADD: fold_rows_by(BRISK_OP_ADD, 0, *patch, totals, stride); break;
+    case BRISK_OP_MAX: fold_rows_by(BRISK_OP_MAX, -infinity, *patch, totals, stride); break;
+    default: fold_rows_by(BRISK_OP_MIN, infinity, *patch, totals, stride); break;
+  }
+}
+
+static void random_bits(const uint32_t* key, int64_t first, int64_t count, uint32_t* bits) {
+  // The rounds form one long chain, so two vectors go through them side by side.
+  typedef uint32_t pair_t __attribute__((vector_size(2 * sizeof(vuint))));
+  enum { PAIR_LANES = 2 * LANES };
+  pair_t lane_numbers;
+  UNROLL for (int lane = 0; lane < PAIR_LANES; lane++) lane_numbers[lane] = lane;
+  for (int64_t i = 0; i < count; i += PAIR_LANES) {
+    pair_t low = lane_numbers + (uint32_t)(first + i);
+    pair_t high = (pair_t){0} + (uint32_t)((first + i) >> 32);
+    BRISK_THREEFRY(key, high, low);
+    high ^= low;
+    if (i + PAIR_LANES <= count) {
+      memcpy(bits + i, &high, sizeof high);
+    } else {
+      memcpy(bits + i, &high, (count - i) * sizeof *bits);
+    }
+  }
+}
+
+const brisk_lane_kernels_t ISA_SYMBOL(brisk_lane_kernels) = {
+    ISA_SYMBOL(brisk_machine_run), stage, store_bools, fold_columns, fold_rows, random_bits,
+};

@@ -1,0 +1,100 @@
+#include "cpu/legalize.h"
+
+#include "base/allocator.h"
+#include "cpu/reference/reference.h"
+#include "ir/builder.h"
+#include "ir/op_table.h"
+#include "passes/rewrite.h"
+
+enum { LONGEST_CONSTANT_IOTA = 1 << 16 };
+
+static brisk_value_t legalize_iota(brisk_graph_t* graph, const brisk_node_t* draft) {
+  int64_t length = draft->type.shape[brisk_node_int(draft, BRISK_IOTA_AXIS)];
+  brisk_node_t row = *draft;
+  row.type = (brisk_type_t){draft->type.dtype, 1, {length}};
+  row.attributes = (brisk_ints_t[]){BRISK_INTS(row.type.dtype), BRISK_INTS(length), BRISK_INTS(0)};
+  brisk_value_t value = BRISK_NO_VALUE;
+  if (length > LONGEST_CONSTANT_IOTA) {
+    value = brisk_graph_append(graph, &row);
+  } else {
+    void* data = brisk_allocate(brisk_type_bytes(&row.type), 1);
+    brisk_graph_fail(graph,
+                     data ? brisk_reference_run(&row, NULL, data) : brisk_out_of_memory("an iota"));
+    value = brisk_graph_constant(graph, &row.type, data);
+    brisk_free(data);
+  }
+  return brisk_build_broadcast(graph, value, brisk_type_shape(&draft->type),
+                               draft->attributes[BRISK_IOTA_AXIS]);
+}
+
+// One operand of a product, as a transpose of some value.
+typedef struct {
+  brisk_value_t value;
+  brisk_axes_t order;
+  brisk_axes_t contract;  // within `order`
+  bool needs_copy;
+} arrangement_t;
+
+static arrangement_t arrange(const brisk_node_t* dot, int side, bool contract_first) {
+  const brisk_node_t* operand = dot->inputs[side];
+  brisk_ints_t batch = dot->attributes[BRISK_DOT_BATCH + side];
+  brisk_ints_t contract = dot->attributes[BRISK_DOT_CONTRACT + side];
+  brisk_axes_t free_axes = brisk_axes_except(operand->type.rank, batch, contract);
+  int first_contracted = batch.count + (contract_first ? 0 : free_axes.count);
+  arrangement_t result = {
+      .value = operand->value,
+      .contract = brisk_axes_range(first_contracted, first_contracted + contract.count)};
+  brisk_axes_extend(&result.order, batch);
+  brisk_axes_extend(&result.order, contract_first ? contract : brisk_axes_list(&free_axes));
+  brisk_axes_extend(&result.order, contract_first ? brisk_axes_list(&free_axes) : contract);
+
+  bool is_transpose = operand->op == BRISK_OP_TRANSPOSE;
+  if (is_transpose) result.value = operand->inputs[0]->value;
+  for (int i = 0; i < result.order.count; i++) {
+    if (is_transpose) result.order.at[i] = operand->attributes[0].at[result.order.at[i]];
+    result.needs_copy |= result.order.at[i] != i;
+  }
+  return result;
+}
+
+static brisk_value_t legalize_dot(brisk_graph_t* graph, const brisk_node_t* draft) {
+  brisk_axes_t batch = brisk_axes_range(0, draft->attributes[BRISK_DOT_BATCH].count);
+  arrangement_t operands[2];
+  brisk_value_t inputs[2];
+  for (int side = 0; side < 2; side++) {
+    arrangement_t plain = arrange(draft, side, side == 1);
+    arrangement_t transposed = arrange(draft, side, side == 0);
+    operands[side] = plain.needs_copy && !transposed.needs_copy ? transposed : plain;
+    inputs[side] = operands[side].value;
+    if (!operands[side].needs_copy) continue;
+    inputs[side] = brisk_build(graph, BRISK_OP_TRANSPOSE, inputs[side],
+                               brisk_axes_list(&operands[side].order));
+  }
+  brisk_ints_t attributes[] = {brisk_axes_list(&batch), brisk_axes_list(&batch),
+                               brisk_axes_list(&operands[0].contract),
+                               brisk_axes_list(&operands[1].contract)};
+  return brisk_graph_apply(graph, BRISK_OP_DOT, inputs, 2, attributes, 4);
+}
+
+static brisk_value_t legalize_node(void* context, brisk_graph_t* graph, const brisk_node_t* draft) {
+  if (draft->op == BRISK_OP_IOTA) return legalize_iota(graph, draft);
+  bool is_dense = draft->op == BRISK_OP_DOT || brisk_node_family(draft) == BRISK_FAMILY_WINDOW;
+  brisk_dtype_t dtype = draft->type.dtype;
+  if (is_dense && (dtype == BRISK_FLOAT16 || dtype == BRISK_BFLOAT16)) {
+    const brisk_node_t* inputs[2];
+    for (int i = 0; i < draft->input_count; i++) {
+      inputs[i] = brisk_graph_node(
+          graph, brisk_build_convert(graph, draft->inputs[i]->value, BRISK_FLOAT32));
+    }
+    if (graph->status) return BRISK_NO_VALUE;
+    brisk_node_t wide = *draft;
+    wide.inputs = inputs;
+    wide.type.dtype = BRISK_FLOAT32;
+    return brisk_build_convert(graph, legalize_node(context, graph, &wide), dtype);
+  }
+  return draft->op == BRISK_OP_DOT ? legalize_dot(graph, draft) : brisk_graph_append(graph, draft);
+}
+
+brisk_status_t brisk_cpu_legalize(const brisk_graph_t* source, brisk_graph_t** result) {
+  return brisk_graph_rewrite(source, legalize_node, NULL, result);
+}

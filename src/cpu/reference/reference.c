@@ -1,0 +1,108 @@
+#include "cpu/reference/reference.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cpu/threefry.h"
+#include "ir/op_table.h"
+#include "ir/scalar.h"
+#include "ir/type.h"
+
+static void elementwise(const brisk_node_t* node, const void* const* inputs, void* result) {
+  int last = node->input_count - 1;
+  brisk_dtype_t from = brisk_node_input_type(node, 0)->dtype;
+  brisk_dtype_t to = node->type.dtype;
+  int64_t count = brisk_type_elements(&node->type);
+  for (int64_t i = 0; i < count; i++) {
+    brisk_scalar_t a = brisk_scalar_load(from, inputs[0], i);
+    brisk_scalar_t element;
+    if (node->op == BRISK_OP_SELECT) {
+      element = brisk_scalar_load(to, inputs[a.integer ? 1 : 2], i);
+    } else if (node->op == BRISK_OP_CONVERT) {
+      element = brisk_scalar_convert(from, to, a);
+    } else {
+      element = brisk_scalar_apply(node->op, from, a, brisk_scalar_load(from, inputs[last], i));
+    }
+    brisk_scalar_store(to, result, i, element);
+  }
+}
+
+static void iota(const brisk_node_t* node, void* result) {
+  const brisk_type_t* type = &node->type;
+  int axis = (int)brisk_node_int(node, BRISK_IOTA_AXIS);
+  int64_t inner = brisk_type_span(type, axis + 1, type->rank);
+  int64_t count = brisk_type_elements(type);
+  for (int64_t i = 0; i < count; i++) {
+    brisk_scalar_t index = {.integer = i / inner % type->shape[axis]};
+    brisk_scalar_store(type->dtype, result, i,
+                       brisk_scalar_convert(BRISK_INT64, type->dtype, index));
+  }
+}
+
+static void random_bits(const uint32_t* key, int64_t count, uint32_t* result) {
+  for (int64_t i = 0; i < count; i++) {
+    uint32_t high = (uint32_t)(i >> 32);
+    uint32_t low = (uint32_t)i;
+    BRISK_THREEFRY(key, high, low);
+    result[i] = high ^ low;
+  }
+}
+
+static brisk_status_t check_range(const brisk_node_t* node, const int32_t* input, int32_t* result) {
+  int64_t low = brisk_node_int(node, BRISK_CHECK_LOW);
+  int64_t high = brisk_node_int(node, BRISK_CHECK_HIGH);
+  int64_t count = brisk_type_elements(&node->type);
+  for (int64_t i = 0; i < count; i++) {
+    if (input[i] < low || input[i] >= high) {
+      return brisk_fail(BRISK_CODE_OUT_OF_RANGE,
+                        "%s must be in [%" PRId64 ", %" PRId64 "), got %" PRId32,
+                        node->label ? node->label : "check_range: values", low, high, input[i]);
+    }
+    result[i] = input[i];
+  }
+  return BRISK_OK;
+}
+
+static brisk_reference_fn* loop_for(const brisk_node_t* node) {
+  switch (brisk_node_family(node)) {
+    case BRISK_FAMILY_ELEMENTWISE: return elementwise;
+    case BRISK_FAMILY_VIEW: return brisk_reference_view;
+    case BRISK_FAMILY_REDUCTION: return brisk_reference_reduce;
+    case BRISK_FAMILY_WINDOW: return brisk_reference_window;
+    case BRISK_FAMILY_OTHER: break;
+  }
+  switch (node->op) {
+    case BRISK_OP_PAD: return brisk_reference_pad;
+    case BRISK_OP_CONCAT: return brisk_reference_concat;
+    case BRISK_OP_GATHER: return brisk_reference_gather;
+    case BRISK_OP_SCATTER_SET:
+    case BRISK_OP_SCATTER_ADD: return brisk_reference_scatter;
+    case BRISK_OP_ARGMAX:
+    case BRISK_OP_ARGMIN: return brisk_reference_arg_extreme;
+    case BRISK_OP_ARGSORT: return brisk_reference_argsort;
+    case BRISK_OP_CUMSUM: return brisk_reference_cumsum;
+    case BRISK_OP_DOT: return brisk_reference_dot;
+    default: return NULL;
+  }
+}
+
+brisk_status_t brisk_reference_run(const brisk_node_t* node, const void* const* inputs,
+                                   void* result) {
+  switch (node->op) {
+    case BRISK_OP_CHECK_RANGE: return check_range(node, inputs[0], result);
+    case BRISK_OP_IOTA: iota(node, result); break;
+    case BRISK_OP_RANDOM_BITS:
+      random_bits(inputs[0], brisk_type_elements(&node->type), result);
+      break;
+    case BRISK_OP_BITCAST: memcpy(result, inputs[0], brisk_type_bytes(&node->type)); break;
+    default: {
+      brisk_reference_fn* loop = loop_for(node);
+      if (!loop) {
+        return brisk_fail(BRISK_CODE_INTERNAL, "%s has no reference loop",
+                          brisk_ops[node->op].name);
+      }
+      loop(node, inputs, result);
+    }
+  }
+  return BRISK_OK;
+}

@@ -1,0 +1,215 @@
+#include "cpu/step.h"
+
+#include <math.h>
+
+#include "base/integers.h"
+#include "cpu/copy.h"
+#include "cpu/reference/reference.h"
+#include "ir/op_table.h"
+#include "ir/type.h"
+
+// In all steps here, the accesses are the node's inputs and then its result.
+typedef struct {
+  const brisk_node_t* node;
+  const brisk_isa_t* isa;
+  const brisk_dense_kernel_t* kernel;
+  brisk_problem_t problem;
+  brisk_copy_t* copies;  // one for each input
+} plan_t;
+
+static brisk_status_t run_reference(const void* plan, void* const* data,
+                                    const brisk_workspace_t* workspace) {
+  (void)workspace;
+  const brisk_node_t* node = ((const plan_t*)plan)->node;
+  return brisk_reference_run(node, (const void* const*)data, data[node->input_count]);
+}
+
+static brisk_status_t run_dense(const void* context, void* const* data,
+                                const brisk_workspace_t* workspace) {
+  const plan_t* plan = context;
+  int inputs = plan->node->input_count;
+  plan->kernel->run(&plan->problem, data[0], inputs > 1 ? data[1] : NULL, data[inputs], workspace);
+  return BRISK_OK;
+}
+
+static brisk_status_t run_copies(const void* context, void* const* data,
+                                 const brisk_workspace_t* workspace) {
+  const plan_t* plan = context;
+  int inputs = plan->node->input_count;
+  // Backwards, so that a pad's filler is laid down before its contents.
+  for (int i = inputs - 1; i >= 0; i--) {
+    brisk_copy_run(&plan->copies[i], data[i], data[inputs], workspace->pool);
+  }
+  return BRISK_OK;
+}
+
+typedef struct {
+  const plan_t* plan;
+  void* const* data;
+  int64_t count;  // of the result's elements
+  int64_t block;  // of them for each task
+} job_t;
+
+static void random_task(void* context, int64_t task, int thread) {
+  (void)thread;
+  const job_t* job = context;
+  int64_t first = task * job->block;
+  job->plan->isa->lanes->random_bits(job->data[0], first, brisk_min(job->block, job->count - first),
+                                     (uint32_t*)job->data[1] + first);
+}
+
+static void arg_extreme_task(void* context, int64_t task, int thread) {
+  (void)thread;
+  const job_t* job = context;
+  const brisk_type_t* input = brisk_node_input_type(job->plan->node, 0);
+  int64_t length = input->shape[input->rank - 1];
+  float sign = job->plan->node->op == BRISK_OP_ARGMAX ? 1 : -1;
+  for (int64_t row = task * job->block; row < brisk_min(job->count, (task + 1) * job->block);
+       row++) {
+    const float* line = (const float*)job->data[0] + row * length;
+    float best = sign * line[0];
+    int32_t best_index = 0;
+    for (int32_t i = 1; i < length && !isnan(best); i++) {
+      float next = sign * line[i];
+      best_index = next <= best ? best_index : i;
+      best = next <= best ? best : next;
+    }
+    ((int32_t*)job->data[1])[row] = best_index;
+  }
+}
+
+static brisk_status_t run_in_blocks(const void* context, void* const* data,
+                                    const brisk_workspace_t* workspace) {
+  enum { TASK_ELEMENTS = 64 * BRISK_CHUNK_LANES };
+  const plan_t* plan = context;
+  bool is_random = plan->node->op == BRISK_OP_RANDOM_BITS;
+  job_t job = {plan, data, brisk_type_elements(&plan->node->type), TASK_ELEMENTS};
+  if (!is_random) {
+    int64_t length = brisk_type_elements(brisk_node_input_type(plan->node, 0)) / job.count;
+    job.block = brisk_ceil_div(TASK_ELEMENTS, length);
+  }
+  brisk_pool_run(workspace->pool, brisk_ceil_div(job.count, job.block),
+                 is_random ? random_task : arg_extreme_task, &job);
+  return BRISK_OK;
+}
+
+bool brisk_node_is_copy(const brisk_node_t* node) {
+  return brisk_node_family(node) == BRISK_FAMILY_VIEW || node->op == BRISK_OP_PAD ||
+         node->op == BRISK_OP_CONCAT;
+}
+
+static void plan_copies(const brisk_planner_t* planner, const brisk_node_t* node,
+                        brisk_copy_t* copies) {
+  size_t size = brisk_dtypes[node->type.dtype].size;
+  brisk_layout_t to = brisk_layout_dense(&node->type);
+  brisk_layout_t from = planner->sources[node->inputs[0]->value].layout;
+  if (node->op == BRISK_OP_CONCAT) {
+    int64_t axis = brisk_node_int(node, 0);
+    for (int i = 0; i < node->input_count; i++) {
+      from = planner->sources[node->inputs[i]->value].layout;
+      copies[i] = brisk_copy_plan(&from, &to, size);
+      to.offset += from.shape[axis] * to.strides[axis];
+    }
+  } else if (node->op == BRISK_OP_PAD) {
+    brisk_layout_t contents = brisk_layout_of_padded(node);
+    brisk_layout_t filler = to;
+    filler.offset = planner->sources[node->inputs[1]->value].layout.offset;
+    for (int axis = 0; axis < filler.rank; axis++) filler.strides[axis] = 0;
+    copies[0] = brisk_copy_plan(&from, &contents, size);
+    copies[1] = brisk_copy_plan(&filler, &to, size);
+  } else {
+    // A reshape that strides cannot express is a dense copy in the shape of its input.
+    if (!brisk_layout_view(&from, node)) to = brisk_layout_dense(brisk_node_input_type(node, 0));
+    copies[0] = brisk_copy_plan(&from, &to, size);
+  }
+}
+
+// Legalizing has put the batch axes first, and the contracted ones together.
+static brisk_matmul_t matmul_of(const brisk_node_t* node) {
+  const brisk_type_t* a = brisk_node_input_type(node, 0);
+  const brisk_ints_t* contract = &node->attributes[BRISK_DOT_CONTRACT];
+  int batch_rank = node->attributes[BRISK_DOT_BATCH].count;
+  int rows_end = a->rank - contract[0].count;
+  brisk_matmul_t matmul = {.batch = brisk_type_span(&node->type, 0, batch_rank),
+                           .m = brisk_type_span(&node->type, batch_rank, rows_end),
+                           .n = brisk_type_span(&node->type, rows_end, node->type.rank)};
+  matmul.k = brisk_type_elements(a) / (matmul.batch * matmul.m);
+  matmul.a_transposed = matmul.k > 1 && matmul.m > 1 && contract[0].at[0] == batch_rank;
+  matmul.b_transposed = matmul.k > 1 && matmul.n > 1 && contract[1].at[0] != batch_rank;
+  return matmul;
+}
+
+static const brisk_dense_kernel_t* dense_kernel_for(const brisk_dense_kernels_t* kernels,
+                                                    brisk_op_t op) {
+  switch (op) {
+    case BRISK_OP_DOT: return &kernels->matmul;
+    case BRISK_OP_CONV: return &kernels->conv;
+    case BRISK_OP_CONV_INPUT_GRAD: return &kernels->conv_input_grad;
+    case BRISK_OP_CONV_FILTER_GRAD: return &kernels->conv_filter_grad;
+    case BRISK_OP_WINDOW_MAX: return &kernels->window_max;
+    case BRISK_OP_WINDOW_MAX_GRAD: return &kernels->window_max_grad;
+    case BRISK_OP_WINDOW_SUM: return &kernels->window_sum;
+    case BRISK_OP_WINDOW_SUM_GRAD: return &kernels->window_sum_grad;
+    default: return NULL;
+  }
+}
+
+static bool has_float32_inputs(const brisk_node_t* node) {
+  for (int i = 0; i < node->input_count; i++) {
+    const brisk_type_t* type = brisk_node_input_type(node, i);
+    if (type->dtype != BRISK_FLOAT32 || brisk_type_elements(type) == 0) return false;
+  }
+  return true;
+}
+
+static void choose_tuned_kernel(const brisk_planner_t* planner, plan_t* plan, brisk_step_t* step) {
+  const brisk_node_t* node = plan->node;
+  if (node->op == BRISK_OP_RANDOM_BITS) step->run = run_in_blocks;
+  if (!has_float32_inputs(node)) return;
+  if ((node->op == BRISK_OP_ARGMAX || node->op == BRISK_OP_ARGMIN) &&
+      brisk_node_int(node, 0) == node->type.rank) {
+    step->run = run_in_blocks;
+  }
+  plan->kernel = dense_kernel_for(planner->isa->dense, node->op);
+  if (!plan->kernel) return;
+  if (node->op == BRISK_OP_DOT) {
+    plan->problem.matmul = matmul_of(node);
+  } else {
+    plan->problem.geometry = brisk_node_geometry(node);
+  }
+  step->run = run_dense;
+  if (plan->kernel->scratch_bytes) {
+    step->scratch_bytes = plan->kernel->scratch_bytes(&plan->problem, planner->threads);
+  }
+}
+
+brisk_status_t brisk_plan_node(const brisk_planner_t* planner, const brisk_node_t* node,
+                               brisk_step_t* step) {
+  int inputs = node->input_count;
+  bool is_tuned = planner->isa->lanes != NULL;
+  bool is_copy = is_tuned && brisk_node_is_copy(node);
+  plan_t* plan = brisk_arena_allocate(planner->arena, 1, sizeof *plan);
+  brisk_access_t* accesses = brisk_arena_allocate(planner->arena, inputs + 1, sizeof *accesses);
+  brisk_copy_t* copies = brisk_arena_allocate(planner->arena, is_copy ? inputs : 0, sizeof *copies);
+  if (!plan || !accesses || !copies) return brisk_out_of_memory("a program's steps");
+
+  for (int i = 0; i < inputs; i++) {
+    const brisk_source_t* source = &planner->sources[node->inputs[i]->value];
+    int64_t size = (int64_t)brisk_dtypes[source->base->type.dtype].size;
+    accesses[i].value = source->base->value;
+    accesses[i].offset = is_copy ? 0 : source->layout.offset * size;
+  }
+  accesses[inputs] = (brisk_access_t){.value = node->value, .is_write = true};
+  *plan = (plan_t){.node = node, .isa = planner->isa, .copies = copies};
+  *step = (brisk_step_t){.run = is_copy ? run_copies : run_reference,
+                         .plan = plan,
+                         .access_count = inputs + 1,
+                         .accesses = accesses,
+                         .can_fail = node->op == BRISK_OP_CHECK_RANGE};
+  if (is_copy) {
+    plan_copies(planner, node, copies);
+  } else if (is_tuned) {
+    choose_tuned_kernel(planner, plan, step);
+  }
+  return BRISK_OK;
+}

@@ -1,0 +1,64 @@
+// A CPU program is a list of steps. This is all that the memory plan and the runner know of one.
+#ifndef BRISK_CPU_STEP_H_
+#define BRISK_CPU_STEP_H_
+
+#include <stdbool.h>
+
+#include "base/arena.h"
+#include "cpu/kernels/dense.h"
+#include "cpu/kernels/lanes.h"
+#include "cpu/layout.h"
+
+// The kernels of one instruction set. Both tables are NULL for the reference loops.
+typedef struct {
+  const char* name;
+  const brisk_dense_kernels_t* dense;
+  const brisk_lane_kernels_t* lanes;
+} brisk_isa_t;
+
+// A tensor that lies in the storage of node `base`. Only a view has a base other than itself.
+typedef struct {
+  const brisk_node_t* base;
+  brisk_layout_t layout;
+} brisk_source_t;
+
+enum { BRISK_MAX_OVERWRITTEN = 4 };
+
+typedef struct {
+  brisk_value_t value;  // whose storage this is
+  int64_t offset;       // within that storage, in bytes
+  bool is_write;
+  // For a write: values that the step reads in such a way that they can share its storage.
+  int overwritable_count;
+  brisk_value_t overwritable[BRISK_MAX_OVERWRITTEN];
+} brisk_access_t;
+
+// `data` has a pointer for each of the step's accesses.
+typedef brisk_status_t brisk_step_fn(const void* plan, void* const* data,
+                                     const brisk_workspace_t* workspace);
+
+typedef struct {
+  brisk_step_fn* run;
+  const void* plan;
+  int access_count;
+  brisk_access_t* accesses;
+  size_t scratch_bytes;
+  bool can_fail;
+} brisk_step_t;
+
+// What planning a step takes. Plans live in the arena, and may point into the graph.
+typedef struct {
+  const brisk_isa_t* isa;
+  int threads;
+  brisk_arena_t* arena;
+  const brisk_source_t* sources;  // by value
+} brisk_planner_t;
+
+// The step for one node on its own: a tuned kernel if there is one, else its reference loop.
+BRISK_MUST_USE brisk_status_t brisk_plan_node(const brisk_planner_t* planner,
+                                              const brisk_node_t* node, brisk_step_t* step);
+
+// Whether brisk_plan_node follows the layouts of this node's inputs. If not, they must be dense.
+bool brisk_node_is_copy(const brisk_node_t* node);
+
+#endif  // BRISK_CPU_STEP_H_

@@ -1,0 +1,27 @@
+// Short forms of brisk_graph_apply, for the passes. Errors stay in the graph, as there.
+#ifndef BRISK_IR_BUILDER_H_
+#define BRISK_IR_BUILDER_H_
+
+#include "ir/graph.h"
+#include "ir/type.h"
+
+// An op of one input and one attribute: a reshape, a transpose, a reduction.
+brisk_value_t brisk_build(brisk_graph_t* graph, brisk_op_t op, brisk_value_t x,
+                          brisk_ints_t attribute);
+
+brisk_value_t brisk_build_convert(brisk_graph_t* graph, brisk_value_t x, brisk_dtype_t dtype);
+brisk_value_t brisk_build_select(brisk_graph_t* graph, brisk_value_t condition,
+                                 brisk_value_t if_true, brisk_value_t if_false);
+brisk_value_t brisk_build_broadcast(brisk_graph_t* graph, brisk_value_t x, brisk_ints_t shape,
+                                    brisk_ints_t axes);
+brisk_value_t brisk_build_full(brisk_graph_t* graph, const brisk_type_t* type, double number);
+brisk_value_t brisk_build_slice(brisk_graph_t* graph, brisk_value_t x, brisk_ints_t start,
+                                brisk_ints_t limit, brisk_ints_t stride);
+brisk_value_t brisk_build_pad(brisk_graph_t* graph, brisk_value_t x, double number,
+                              brisk_ints_t low, brisk_ints_t high, brisk_ints_t interior);
+
+// Elements `start` to `limit` - 1 of one axis.
+brisk_value_t brisk_build_slice_axis(brisk_graph_t* graph, brisk_value_t x, int axis, int64_t start,
+                                     int64_t limit);
+
+#endif  // BRISK_IR_BUILDER_H_

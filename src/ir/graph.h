@@ -1,0 +1,44 @@
+// The inside of a graph, for passes and devices.
+#ifndef BRISK_IR_GRAPH_H_
+#define BRISK_IR_GRAPH_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/arena.h"
+#include "base/status.h"
+#include "ir/node.h"
+
+typedef struct {
+  const brisk_node_t** at;
+  int count;
+  size_t capacity;
+} brisk_node_list_t;
+
+struct brisk_graph {
+  brisk_node_list_t nodes;  // by value, which is an order that they can run in
+  brisk_node_list_t parameters;
+  brisk_node_list_t updates;  // one for each parameter: its new value, or NULL
+  brisk_node_list_t outputs;
+  brisk_arena_t arena;  // holds the nodes and all that they point to
+  const char* label;
+  brisk_status_t status;
+};
+
+// Keeps `status` as the graph's error, unless it has one already. Gives BRISK_NO_VALUE.
+brisk_value_t brisk_graph_fail(brisk_graph_t* graph, brisk_status_t status);
+
+// The node of `value`. Where there is none, this records an error and gives a float scalar that
+// belongs to no graph, so that code which builds on a failed graph needs no checks of its own.
+const brisk_node_t* brisk_graph_node(brisk_graph_t* graph, brisk_value_t value);
+
+// Adds a deep copy of `draft`, whose inputs are nodes of this graph, with its inferred type.
+brisk_value_t brisk_graph_append(brisk_graph_t* graph, const brisk_node_t* draft);
+
+// One flag for each node: whether an output or an update needs it. NULL if memory ran out.
+bool* brisk_graph_find_live(const brisk_graph_t* graph, brisk_arena_t* arena);
+
+// Checks all that the builder guarantees. It runs after every pass, to catch a faulty one there.
+BRISK_MUST_USE brisk_status_t brisk_graph_verify(const brisk_graph_t* graph);
+
+#endif  // BRISK_IR_GRAPH_H_

@@ -1,0 +1,36 @@
+// Shape inference, which is also where every rule about an op's inputs and attributes is checked.
+#ifndef BRISK_IR_INFER_H_
+#define BRISK_IR_INFER_H_
+
+#include "ir/op_table.h"
+
+// Strides, dilations and interior padding multiply sizes. This bound keeps that from overflowing.
+enum { BRISK_MAX_MULTIPLIER = 1 << 16 };
+
+// The type that `node` must have. Trusts only its op, its inputs, and the number of its
+// attributes. An error names the op and what it got.
+BRISK_MUST_USE brisk_status_t brisk_node_infer(const brisk_node_t* node, brisk_type_t* type);
+
+// The rules that the op table points to.
+brisk_infer_fn brisk_infer_leaf, brisk_infer_iota, brisk_infer_random_bits;
+brisk_infer_fn brisk_infer_elementwise, brisk_infer_compare, brisk_infer_select;
+brisk_infer_fn brisk_infer_convert, brisk_infer_bitcast;
+brisk_infer_fn brisk_infer_reshape, brisk_infer_broadcast, brisk_infer_transpose;
+brisk_infer_fn brisk_infer_slice, brisk_infer_reverse, brisk_infer_pad, brisk_infer_concat;
+brisk_infer_fn brisk_infer_gather, brisk_infer_scatter, brisk_infer_check_range;
+brisk_infer_fn brisk_infer_reduce, brisk_infer_arg_extreme, brisk_infer_argsort;
+brisk_infer_fn brisk_infer_along_axis, brisk_infer_dot, brisk_infer_window;
+
+// For the rules: fails with this message unless `condition` holds.
+#define BRISK_REQUIRE(condition, ...)                                              \
+  do {                                                                             \
+    if (!(condition)) return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, __VA_ARGS__); \
+  } while (0)
+
+// For the rules: inputs `first` and up must share one dtype.
+BRISK_MUST_USE brisk_status_t brisk_require_one_dtype(const brisk_node_t* node, int first);
+
+// For the rules: replaces the shape of `type` and checks the outcome.
+BRISK_MUST_USE brisk_status_t brisk_type_set_shape(brisk_type_t* type, brisk_ints_t shape);
+
+#endif  // BRISK_IR_INFER_H_

@@ -1,0 +1,46 @@
+// One op in a graph. A node never changes once it is made, and never moves.
+#ifndef BRISK_IR_NODE_H_
+#define BRISK_IR_NODE_H_
+
+#include "brisk/graph.h"
+
+typedef struct brisk_node {
+  brisk_op_t op;
+  brisk_value_t value;  // its place in the graph, which is after those of its inputs
+  brisk_type_t type;
+  int input_count;
+  const struct brisk_node* const* inputs;
+  const brisk_ints_t* attributes;  // as many as the op's row in the table names
+  const void* data;                // of a constant
+  int parameter;                   // of a parameter: its position among the arguments
+  const char* label;               // or NULL
+} brisk_node_t;
+
+// Where each attribute stands, for the ops that have several.
+enum { BRISK_IOTA_DTYPE, BRISK_IOTA_SHAPE, BRISK_IOTA_AXIS };
+enum { BRISK_BROADCAST_SHAPE, BRISK_BROADCAST_AXES };
+enum { BRISK_SLICE_START, BRISK_SLICE_LIMIT, BRISK_SLICE_STRIDE };
+enum { BRISK_PAD_LOW, BRISK_PAD_HIGH, BRISK_PAD_INTERIOR };
+enum { BRISK_CHECK_LOW, BRISK_CHECK_HIGH };
+enum { BRISK_DOT_BATCH = 0, BRISK_DOT_CONTRACT = 2 };  // plus the input's index
+enum {
+  BRISK_WINDOW_STRIDE,
+  BRISK_WINDOW_LOW,
+  BRISK_WINDOW_HIGH,
+  BRISK_WINDOW_DILATION,
+  BRISK_WINDOW_SIZE,
+  BRISK_WINDOW_GROUPS = BRISK_WINDOW_SIZE,  // a convolution's size is its filter's
+  BRISK_WINDOW_SHAPE,
+  BRISK_MAX_ATTRIBUTES,
+};
+
+// For an attribute that is a list of one.
+static inline int64_t brisk_node_int(const brisk_node_t* node, int attribute) {
+  return node->attributes[attribute].at[0];
+}
+
+static inline const brisk_type_t* brisk_node_input_type(const brisk_node_t* node, int input) {
+  return &node->inputs[input]->type;
+}
+
+#endif  // BRISK_IR_NODE_H_

@@ -1,0 +1,54 @@
+// One row describes an op. The builder, the verifier, the printer, the passes and the Python
+// binding all work from it.
+#ifndef BRISK_IR_OP_TABLE_H_
+#define BRISK_IR_OP_TABLE_H_
+
+#include "base/status.h"
+#include "ir/node.h"
+
+enum { BRISK_OP_COUNT = BRISK_OP_WINDOW_SUM_GRAD + 1 };
+enum { BRISK_VARIADIC = -1 };
+
+typedef enum {
+  BRISK_FAMILY_OTHER,
+  BRISK_FAMILY_ELEMENTWISE,  // the inputs have the result's shape
+  BRISK_FAMILY_VIEW,         // each element of the result is one element of the input
+  BRISK_FAMILY_REDUCTION,    // folds the axes in attribute 0 with the row's combiner
+  BRISK_FAMILY_WINDOW,       // described by a brisk_geometry_t
+} brisk_family_t;
+
+typedef enum {
+  BRISK_LENGTH_ANY,  // up to the highest rank
+  BRISK_LENGTH_ONE,
+  BRISK_LENGTH_RANK,     // that of input 0
+  BRISK_LENGTH_SPATIAL,  // two less
+} brisk_length_t;
+
+typedef struct {
+  const char* name;
+  brisk_length_t length;
+} brisk_attribute_info_t;
+
+// Gives the type of a node whose counts and dtype kind already match its row. `type` comes in as
+// that of input 0.
+typedef brisk_status_t brisk_infer_fn(const brisk_node_t* node, brisk_type_t* type);
+
+typedef struct {
+  const char* name;
+  brisk_family_t family;
+  int input_count;
+  unsigned kinds;  // of the dtypes that input 0 may have
+  brisk_infer_fn* infer;
+  brisk_attribute_info_t attributes[BRISK_MAX_ATTRIBUTES];
+  brisk_op_t combiner;
+} brisk_op_info_t;
+
+extern const brisk_op_info_t brisk_ops[BRISK_OP_COUNT];
+
+int brisk_op_attribute_count(brisk_op_t op);
+
+static inline brisk_family_t brisk_node_family(const brisk_node_t* node) {
+  return brisk_ops[node->op].family;
+}
+
+#endif  // BRISK_IR_OP_TABLE_H_

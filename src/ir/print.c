@@ -1,0 +1,89 @@
+#include "ir/print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/allocator.h"
+#include "base/text.h"
+#include "ir/graph.h"
+#include "ir/op_table.h"
+#include "ir/scalar.h"
+#include "ir/type.h"
+
+enum { MOST_ELEMENTS_SHOWN = 8 };
+
+static void print_attribute(brisk_text_t* text, const brisk_attribute_info_t* info,
+                            brisk_ints_t list) {
+  bool is_single = info->length == BRISK_LENGTH_ONE && list.count == 1;
+  brisk_text_append(text, "%s=", info->name);
+  if (is_single && strcmp(info->name, "dtype") == 0 && (uint64_t)list.at[0] < BRISK_DTYPE_COUNT) {
+    brisk_text_append(text, "%s", brisk_dtypes[list.at[0]].name);
+    return;
+  }
+  if (!is_single) brisk_text_append(text, "[");
+  for (int i = 0; i < list.count; i++)
+    brisk_text_append(text, "%s%" PRId64, i ? "," : "", list.at[i]);
+  if (!is_single) brisk_text_append(text, "]");
+}
+
+static void print_attributes(brisk_text_t* text, const brisk_node_t* node) {
+  for (int i = 0; i < brisk_op_attribute_count(node->op); i++) {
+    if (i || node->input_count) brisk_text_append(text, i ? ", " : "; ");
+    print_attribute(text, &brisk_ops[node->op].attributes[i], node->attributes[i]);
+  }
+}
+
+brisk_status_t brisk_node_blame(const brisk_node_t* node, brisk_status_t status) {
+  if (!status) return BRISK_OK;
+  brisk_text_t text = {0};
+  for (int i = 0; i < node->input_count; i++) {
+    brisk_text_append(&text, "%s%s", i ? ", " : "",
+                      brisk_type_name(brisk_node_input_type(node, i)).text);
+  }
+  print_attributes(&text, node);
+  char* operands = brisk_text_finish(&text);
+  status =
+      brisk_status_prefix(status, "%s(%s)", brisk_ops[node->op].name, operands ? operands : "");
+  brisk_free(operands);
+  return status;
+}
+
+static void print_data(brisk_text_t* text, const brisk_node_t* constant) {
+  brisk_dtype_t dtype = constant->type.dtype;
+  int64_t count = brisk_type_elements(&constant->type);
+  for (int64_t i = 0; i < count && i < MOST_ELEMENTS_SHOWN; i++) {
+    brisk_scalar_t element = brisk_scalar_load(dtype, constant->data, i);
+    brisk_text_append(text, "%s%.10g", i ? ", " : "",
+                      brisk_scalar_convert(dtype, BRISK_FLOAT64, element).real);
+  }
+  if (count > MOST_ELEMENTS_SHOWN) brisk_text_append(text, ", ...");
+}
+
+static void print_node(brisk_text_t* text, const brisk_node_t* node) {
+  brisk_text_append(text, "%%%d: %s = %s(", node->value, brisk_type_name(&node->type).text,
+                    brisk_ops[node->op].name);
+  if (node->op == BRISK_OP_PARAMETER) brisk_text_append(text, "%d", node->parameter);
+  if (node->op == BRISK_OP_CONSTANT) print_data(text, node);
+  for (int i = 0; i < node->input_count; i++) {
+    brisk_text_append(text, "%s%%%d", i ? ", " : "", node->inputs[i]->value);
+  }
+  print_attributes(text, node);
+  brisk_text_append(text, ")%s%s\n", node->label ? "  # " : "", node->label ? node->label : "");
+}
+
+brisk_status_t brisk_graph_print(const brisk_graph_t* graph, char** text) {
+  brisk_text_t lines = {0};
+  for (int i = 0; i < graph->nodes.count; i++) print_node(&lines, graph->nodes.at[i]);
+  for (int i = 0; i < graph->updates.count; i++) {
+    if (!graph->updates.at[i]) continue;
+    brisk_text_append(&lines, "update %%%d <- %%%d\n", graph->parameters.at[i]->value,
+                      graph->updates.at[i]->value);
+  }
+  for (int i = 0; i < graph->outputs.count; i++) {
+    brisk_text_append(&lines, "output %%%d\n", graph->outputs.at[i]->value);
+  }
+  *text = brisk_text_finish(&lines);
+  return *text ? BRISK_OK : brisk_out_of_memory("a graph's text");
+}
+
+void brisk_string_free(char* text) { brisk_free(text); }

@@ -1,0 +1,12 @@
+// Graphs as text: brisk_graph_print, and the node's share of an error message.
+#ifndef BRISK_IR_PRINT_H_
+#define BRISK_IR_PRINT_H_
+
+#include "base/status.h"
+#include "ir/node.h"
+
+// Opens the message of `status` with the op and what it got, as in "reshape(float32[6];
+// shape=[4]): ". BRISK_OK passes through.
+BRISK_MUST_USE brisk_status_t brisk_node_blame(const brisk_node_t* node, brisk_status_t status);
+
+#endif  // BRISK_IR_PRINT_H_

@@ -1,0 +1,66 @@
+#include "passes/rewrite.h"
+
+#include "ir/type.h"
+
+static brisk_value_t keep(void* context, brisk_graph_t* target, const brisk_node_t* draft) {
+  (void)context;
+  return brisk_graph_append(target, draft);
+}
+
+static brisk_status_t copy_graph(const brisk_graph_t* source, brisk_rewrite_fn* rule, void* context,
+                                 brisk_arena_t* arena, brisk_graph_t* target) {
+  const bool* live = brisk_graph_find_live(source, arena);
+  brisk_value_t* mapped = brisk_arena_allocate(arena, source->nodes.count, sizeof *mapped);
+  if (!live || !mapped) return brisk_out_of_memory("a pass");
+
+  for (int value = 0; value < source->nodes.count && !target->status; value++) {
+    brisk_node_t draft = *source->nodes.at[value];
+    bool is_parameter = draft.op == BRISK_OP_PARAMETER;
+    if (!live[value] && !is_parameter) continue;
+    const brisk_node_t** inputs =
+        (const brisk_node_t**)brisk_arena_allocate(arena, draft.input_count, sizeof(void*));
+    if (!inputs) return brisk_out_of_memory("a pass");
+    for (int i = 0; i < draft.input_count; i++) {
+      inputs[i] = brisk_graph_node(target, mapped[draft.inputs[i]->value]);
+    }
+    draft.inputs = inputs;
+    brisk_graph_set_label(target, draft.label);
+    mapped[value] = (is_parameter ? keep : rule)(context, target, &draft);
+    const brisk_type_t* type = &brisk_graph_node(target, mapped[value])->type;
+    if (!target->status && !brisk_type_equal(type, &draft.type)) {
+      return brisk_fail(BRISK_CODE_INTERNAL, "a pass turned %s into %s",
+                        brisk_type_name(&draft.type).text, brisk_type_name(type).text);
+    }
+  }
+  for (int i = 0; i < source->outputs.count; i++) {
+    brisk_graph_output(target, mapped[source->outputs.at[i]->value]);
+  }
+  for (int i = 0; i < source->updates.count; i++) {
+    const brisk_node_t* update = source->updates.at[i];
+    if (!update) continue;
+    brisk_graph_update(target, mapped[source->parameters.at[i]->value], mapped[update->value]);
+  }
+  return brisk_graph_verify(target);
+}
+
+static brisk_status_t rewrite_once(const brisk_graph_t* source, brisk_rewrite_fn* rule,
+                                   void* context, brisk_graph_t** result) {
+  BRISK_TRY(brisk_graph_create(result));
+  brisk_arena_t arena = {0};
+  brisk_status_t status = copy_graph(source, rule, context, &arena, *result);
+  brisk_arena_release(&arena);
+  if (status) {
+    brisk_graph_destroy(*result);
+    *result = NULL;
+  }
+  return status;
+}
+
+brisk_status_t brisk_graph_rewrite(const brisk_graph_t* source, brisk_rewrite_fn* rule,
+                                   void* context, brisk_graph_t** result) {
+  brisk_graph_t* with_dead_nodes = NULL;
+  BRISK_TRY(rewrite_once(source, rule, context, &with_dead_nodes));
+  brisk_status_t status = rewrite_once(with_dead_nodes, keep, NULL, result);
+  brisk_graph_destroy(with_dead_nodes);
+  return status;
+}

@@ -1,0 +1,18 @@
+// The frame that every graph-to-graph pass is written in.
+#ifndef BRISK_PASSES_REWRITE_H_
+#define BRISK_PASSES_REWRITE_H_
+
+#include "ir/graph.h"
+
+// Gives the value of `target` that stands for one node of the source. `draft` is that node with
+// its inputs already replaced, so brisk_graph_append(target, draft) keeps it as it is.
+typedef brisk_value_t brisk_rewrite_fn(void* context, brisk_graph_t* target,
+                                       const brisk_node_t* draft);
+
+// Builds a new, verified graph with the same parameters, outputs and updates. `rule` sees each
+// node that those need, in order, except the parameters. Nodes that it leaves unused are dropped.
+BRISK_MUST_USE brisk_status_t brisk_graph_rewrite(const brisk_graph_t* source,
+                                                  brisk_rewrite_fn* rule, void* context,
+                                                  brisk_graph_t** result);
+
+#endif  // BRISK_PASSES_REWRITE_H_

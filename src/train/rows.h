@@ -1,0 +1,21 @@
+// Getting rows of a user's array into a buffer, with no copy of the array.
+#ifndef BRISK_TRAIN_ROWS_H_
+#define BRISK_TRAIN_ROWS_H_
+
+#include "device/device.h"
+
+// An array in host memory, of at least one axis. It needs no alignment.
+typedef struct {
+  brisk_type_t type;
+  int64_t strides[BRISK_MAX_RANK];  // in bytes, of either sign
+  const void* data;
+} brisk_host_array_t;
+
+// Fills the buffer with as many rows as it has: rows order[first], order[first + 1] and so on, or
+// `first` onwards if `order` is NULL. They are converted to the buffer's dtype on the way, and an
+// integer that does not fit it is an error.
+BRISK_MUST_USE brisk_status_t brisk_gather_rows(const brisk_host_array_t* array,
+                                                const int64_t* order, int64_t first,
+                                                brisk_buffer_t* buffer);
+
+#endif  // BRISK_TRAIN_ROWS_H_

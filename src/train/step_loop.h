@@ -1,0 +1,29 @@
+// The loop of fit, evaluate and predict: gather a batch, run the step, keep its results, repeat.
+#ifndef BRISK_TRAIN_STEP_LOOP_H_
+#define BRISK_TRAIN_STEP_LOOP_H_
+
+#include "train/rows.h"
+
+typedef struct {
+  brisk_call_t call;  // checked already
+
+  // Array i fills argument i, so the batch comes first among the program's parameters.
+  const brisk_host_array_t* arrays;
+  int array_count;
+  const int64_t* order;  // of the rows, or NULL to take them as they lie
+  int64_t first_row;     // within that order
+
+  // NULL, or for each result the host memory where the steps' values go, one after another.
+  void* const* collected;
+
+  int64_t steps;
+  // The loop stops early at the first step to end past this, so that its caller can show progress
+  // and notice an interrupt.
+  double seconds;
+} brisk_step_loop_t;
+
+// Counts in `steps_done` the steps that took effect, also when it fails.
+BRISK_MUST_USE brisk_status_t brisk_step_loop_run(const brisk_step_loop_t* loop,
+                                                  int64_t* steps_done);
+
+#endif  // BRISK_TRAIN_STEP_LOOP_H_

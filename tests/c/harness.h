@@ -1,0 +1,86 @@
+// What the C tests share: seeded data, running a graph on a device, and comparing devices.
+// Everything here fails the current test instead of returning an error.
+#ifndef BRISK_TESTS_HARNESS_H_
+#define BRISK_TESTS_HARNESS_H_
+
+// cmocka.h needs these first.
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/integers.h"
+#include "brisk/brisk.h"
+#include "ir/builder.h"
+
+#define TYPE(dtype, ...) \
+  (&(brisk_type_t){dtype, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
+#define F32(...) TYPE(BRISK_FLOAT32, __VA_ARGS__)
+#define SCALAR(of) (&(brisk_type_t){.dtype = (of)})
+
+void expect_ok(brisk_status_t status);
+
+// Frees the status, whose message must contain `text`.
+void expect_failure(brisk_status_t status, brisk_code_t code, const char* text);
+
+// One seeded generator, which starts the same in every test program.
+int64_t random_between(int64_t low, int64_t high);  // both included
+double random_real(double low, double high);
+
+// Devices stay open until close_devices. This gives NULL if the machine lacks the ISA.
+brisk_device_t* device_for(const char* isa, int threads);
+brisk_device_t* reference_device(void);
+
+// Each instruction set that this machine runs, at 1 and at 3 threads. Ends with NULL.
+brisk_device_t* const* tuned_devices(void);
+
+// Pass as the group teardown to cmocka_run_group_tests.
+int close_devices(void** state);
+
+typedef struct {
+  brisk_type_t type;
+  void* data;
+} tensor_t;
+
+double tensor_get(const tensor_t* tensor, int64_t index);
+void tensor_set(tensor_t* tensor, int64_t index, double value);
+
+enum { MAX_TENSORS = 64 };
+
+// A graph together with data for its parameters.
+typedef struct {
+  brisk_graph_t* graph;
+  tensor_t inputs[MAX_TENSORS];
+  int input_count;
+} trial_t;
+
+trial_t trial_begin(void);
+void trial_end(trial_t* trial);
+
+// Adds a parameter with random data from `low` to `high`; see last_input to change it.
+brisk_value_t real_input(trial_t* trial, const brisk_type_t* type, double low, double high);
+brisk_value_t integer_input(trial_t* trial, const brisk_type_t* type, int64_t low, int64_t high);
+tensor_t* last_input(trial_t* trial);
+
+// The graph's outputs, followed by the arguments as the run left them.
+typedef struct {
+  tensor_t tensors[2 * MAX_TENSORS];
+  int count;
+} outcome_t;
+
+// trial_try_run fills the outcome also when the run fails.
+brisk_status_t trial_try_run(const trial_t* trial, brisk_device_t* device, outcome_t* outcome);
+outcome_t trial_run(const trial_t* trial, brisk_device_t* device);
+void outcome_free(outcome_t* outcome);
+
+// NaN must match NaN and an infinity itself. Finite floats may differ by `tolerance` times the
+// larger of the expected magnitude and `floor`. Everything else must be equal.
+void expect_close(const trial_t* trial, const char* who, const outcome_t* expected,
+                  const outcome_t* actual, double tolerance, double floor);
+
+// Every tuned device must agree with the reference loops, with a floor of 1. Ends the trial.
+void expect_devices_agree(trial_t* trial, double tolerance);
+
+#endif  // BRISK_TESTS_HARNESS_H_

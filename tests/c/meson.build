@@ -1,0 +1,16 @@
+cmocka = dependency('cmocka')
+harness = static_library('harness', 'harness.c', include_directories: includes, dependencies: cmocka)
+
+foreach name : [
+  'dense_kernels',
+  'fusion',
+]
+  program = executable(
+    name + '_test',
+    name + '_test.c',
+    include_directories: includes,
+    link_with: [harness, engine],
+    dependencies: [cmocka, system_libraries],
+  )
+  test(name, program, timeout: 300)
+endforeach
