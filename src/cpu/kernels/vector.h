@@ -58,11 +58,11 @@ ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps
 ALWAYS_INLINE vfloat vsqrt(vfloat a) { return _mm512_sqrt_ps(a); }
 
 ALWAYS_INLINE vfloat vload_first(const void* source, int count) {
-  return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), source);
+  return _mm512_maskz_loadu_ps((__mmask16)((1U << (unsigned)count) - 1), source);
 }
 
 ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
-  _mm512_mask_storeu_ps(target, (__mmask16)((1U << count) - 1), v);
+  _mm512_mask_storeu_ps(target, (__mmask16)((1U << (unsigned)count) - 1), v);
 }
 
 #elif defined(BRISK_ISA_AVX2)

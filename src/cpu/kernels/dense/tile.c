@@ -75,7 +75,7 @@ ALWAYS_INLINE void fetch_result(const panel_t* panel, const offsets_t* rows, int
 }
 
 void multiply_panel(const panel_t* panel) {
-  int64_t width = brisk_clamp(brisk_ceil_div(panel->columns, LANES), 1, PANEL_VECTORS);
+  int64_t width = brisk_ceil_div(panel->columns, LANES);
   int64_t tallest = width < PANEL_VECTORS ? TILE_MAX_ROWS : TILE_SUMS / PANEL_VECTORS;
   const offsets_t* rows = panel->rows;
   for (int64_t left = panel->row_count; left > 0;) {

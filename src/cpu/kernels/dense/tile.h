@@ -44,7 +44,7 @@ void multiply_panel(const panel_t* panel);
 // of `unit`, rather than leave a sliver.
 static inline int64_t next_block(int64_t left, int64_t limit, int64_t unit) {
   if (left <= limit) return left;
-  return left < 2 * limit ? brisk_round_up((left + 1) / 2, unit) : limit;
+  return brisk_clamp(brisk_round_up((left + 1) / 2, unit), 1, limit);
 }
 
 #endif  // BRISK_CPU_KERNELS_DENSE_TILE_H_
