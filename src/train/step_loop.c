@@ -8,6 +8,9 @@ static brisk_status_t run_step(const brisk_step_loop_t* loop, int64_t step) {
   for (int i = 0; i < loop->array_count; i++) {
     brisk_buffer_t* batch = call->arguments[i];
     int64_t first = loop->first_row + step * batch->type.shape[0];
+    if (loop->order && (first < 0 || first + batch->type.shape[0] > loop->order_length)) {
+      return brisk_fail(BRISK_CODE_OUT_OF_RANGE, "the order of rows ends before the last step");
+    }
     BRISK_TRY(brisk_gather_rows(&loop->arrays[i], loop->order, first, batch));
   }
   BRISK_TRY(brisk_call_run(call));

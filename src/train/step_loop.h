@@ -11,7 +11,8 @@ typedef struct {
   const brisk_host_array_t* arrays;
   int array_count;
   const int64_t* order;  // of the rows, or NULL to take them as they lie
-  int64_t first_row;     // within that order
+  int64_t order_length;
+  int64_t first_row;  // within that order
 
   // NULL, or for each result the host memory where the steps' values go, one after another.
   void* const* collected;

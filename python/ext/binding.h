@@ -1,0 +1,33 @@
+// keras_brisk._native: libbrisk as plain functions over capsules. _native.pyi documents them.
+#ifndef BRISK_PYTHON_BINDING_H_
+#define BRISK_PYTHON_BINDING_H_
+
+#include <Python.h>
+#include <stdbool.h>
+
+#include "brisk/brisk.h"
+
+#define DEVICE_CAPSULE "brisk.device"
+#define BUFFER_CAPSULE "brisk.buffer"
+#define PROGRAM_CAPSULE "brisk.program"
+#define GRAPH_CAPSULE "brisk.graph"
+
+extern PyMethodDef graph_functions[];
+extern PyMethodDef device_functions[];
+
+// Consumes the status. True if it was a failure, which is then the current Python exception.
+bool raised(brisk_status_t status);
+
+// Converters for the "O&" of PyArg_ParseTuple. A type is a pair of a dtype's number and a shape.
+int to_type(PyObject* pair, void* type);
+int to_graph(PyObject* capsule, void* graph);
+
+// Reads a sequence of at most BRISK_MAX_RANK integers. Gives its length, or -1 with an exception.
+int read_ints(PyObject* sequence, int64_t* values);
+
+PyObject* from_type(const brisk_type_t* type);
+
+// Zeroed, for PyMem_Free. NULL with an exception on failure.
+void* allocate(Py_ssize_t count, size_t size);
+
+#endif  // BRISK_PYTHON_BINDING_H_

@@ -1,0 +1,216 @@
+#include "binding.h"
+#include "ir/type.h"
+#include "train/step_loop.h"
+
+static int to_device(PyObject* capsule, void* device) {
+  *(brisk_device_t**)device = PyCapsule_GetPointer(capsule, DEVICE_CAPSULE);
+  return *(brisk_device_t**)device != NULL;
+}
+
+static int to_buffer(PyObject* capsule, void* buffer) {
+  *(brisk_buffer_t**)buffer = PyCapsule_GetPointer(capsule, BUFFER_CAPSULE);
+  return *(brisk_buffer_t**)buffer != NULL;
+}
+
+static int to_program(PyObject* capsule, void* program) {
+  *(brisk_program_t**)program = PyCapsule_GetPointer(capsule, PROGRAM_CAPSULE);
+  return *(brisk_program_t**)program != NULL;
+}
+
+// It is never closed, since its buffers can outlive any Python object that might own it.
+static PyObject* open_device(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
+  brisk_device_t* device = NULL;
+  if (raised(brisk_device_open(NULL, &device))) return NULL;
+  return Py_BuildValue("Ns", PyCapsule_New(device, DEVICE_CAPSULE, NULL),
+                       brisk_device_description(device));
+}
+
+static void destroy_buffer(PyObject* capsule) {
+  brisk_buffer_destroy(PyCapsule_GetPointer(capsule, BUFFER_CAPSULE));
+}
+
+static PyObject* new_buffer(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  brisk_device_t* device = NULL;
+  brisk_type_t type;
+  brisk_buffer_t* buffer = NULL;
+  if (!PyArg_ParseTuple(arguments, "O&O&", to_device, &device, to_type, &type) ||
+      raised(brisk_buffer_create(device, &type, &buffer))) {
+    return NULL;
+  }
+  PyObject* capsule = PyCapsule_New(buffer, BUFFER_CAPSULE, destroy_buffer);
+  if (!capsule) brisk_buffer_destroy(buffer);
+  return capsule;
+}
+
+static PyObject* transfer(PyObject* arguments, bool is_write) {
+  brisk_buffer_t* buffer = NULL;
+  Py_buffer host;
+  if (!PyArg_ParseTuple(arguments, is_write ? "O&y*" : "O&w*", to_buffer, &buffer, &host))
+    return NULL;
+  brisk_status_t status = is_write ? brisk_buffer_write(buffer, host.buf, host.len)
+                                   : brisk_buffer_read(buffer, host.buf, host.len);
+  PyBuffer_Release(&host);
+  return raised(status) ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject* write_buffer(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  return transfer(arguments, true);
+}
+
+static PyObject* read_buffer(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  return transfer(arguments, false);
+}
+
+static void destroy_program(PyObject* capsule) {
+  brisk_program_destroy(PyCapsule_GetPointer(capsule, PROGRAM_CAPSULE));
+}
+
+static PyObject* compile(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  brisk_device_t* device = NULL;
+  brisk_graph_t* graph = NULL;
+  brisk_program_t* program = NULL;
+  if (!PyArg_ParseTuple(arguments, "O&O&", to_device, &device, to_graph, &graph) ||
+      raised(brisk_program_compile(device, graph, &program))) {
+    return NULL;
+  }
+  PyObject* capsule = PyCapsule_New(program, PROGRAM_CAPSULE, destroy_program);
+  if (!capsule) brisk_program_destroy(program);
+  return capsule;
+}
+
+// What a run borrows from Python. It comes in tuples, which cannot change while the GIL is free.
+typedef struct {
+  brisk_step_loop_t loop;
+  brisk_buffer_t** buffers;
+  brisk_host_array_t* arrays;
+  void** collected;
+  Py_buffer* views;
+  int view_count;
+} loan_t;
+
+static void give_back(loan_t* loan) {
+  for (int i = 0; i < loan->view_count; i++) PyBuffer_Release(&loan->views[i]);
+  PyMem_Free(loan->views);
+  PyMem_Free(loan->collected);
+  PyMem_Free(loan->arrays);
+  PyMem_Free(loan->buffers);
+}
+
+static bool borrow_buffers(loan_t* loan, PyObject* arguments, PyObject* results) {
+  int argument_count = (int)PyTuple_Size(arguments);
+  int result_count = (int)PyTuple_Size(results);
+  loan->buffers = allocate(argument_count + result_count, sizeof(brisk_buffer_t*));
+  if (!loan->buffers) return false;
+  for (int i = 0; i < argument_count + result_count; i++) {
+    PyObject* capsule = i < argument_count ? PyTuple_GetItem(arguments, i)
+                                           : PyTuple_GetItem(results, i - argument_count);
+    if (!to_buffer(capsule, &loan->buffers[i])) return false;
+  }
+  loan->loop.call.arguments = loan->buffers;
+  loan->loop.call.results = loan->buffers + argument_count;
+  return !raised(brisk_call_check(&loan->loop.call, argument_count, result_count));
+}
+
+static const Py_buffer* borrow_view(loan_t* loan, PyObject* object, int flags) {
+  if (!object || PyObject_GetBuffer(object, &loan->views[loan->view_count], flags) < 0) return NULL;
+  return &loan->views[loan->view_count++];
+}
+
+static bool require(bool condition, const char* message) {
+  if (!condition) PyErr_SetString(PyExc_ValueError, message);
+  return condition;
+}
+
+static bool borrow_arrays(loan_t* loan, PyObject* arrays) {
+  brisk_step_loop_t* loop = &loan->loop;
+  loop->array_count = (int)PyTuple_Size(arrays);
+  loop->arrays = loan->arrays = allocate(loop->array_count, sizeof *loan->arrays);
+  if (!loan->arrays || !require(loop->array_count <= loop->call.program->parameter_count,
+                                "there are more arrays than arguments")) {
+    return false;
+  }
+  for (int i = 0; i < loop->array_count; i++) {
+    PyObject* object = NULL;
+    unsigned dtype = 0;
+    if (!PyArg_ParseTuple(PyTuple_GetItem(arrays, i), "OI", &object, &dtype)) return false;
+    const Py_buffer* view = borrow_view(loan, object, PyBUF_STRIDES);
+    if (!view || !require(view->ndim <= BRISK_MAX_RANK && dtype < BRISK_DTYPE_COUNT &&
+                              (size_t)view->itemsize == brisk_dtypes[dtype].size,
+                          "an array has too many axes, or is not of its dtype")) {
+      return false;
+    }
+    brisk_host_array_t* array = &loan->arrays[i];
+    *array =
+        (brisk_host_array_t){.type = {(brisk_dtype_t)dtype, view->ndim, {0}}, .data = view->buf};
+    for (int axis = 0; axis < view->ndim; axis++) {
+      array->type.shape[axis] = view->shape[axis];
+      array->strides[axis] = view->strides[axis];
+    }
+  }
+  return true;
+}
+
+static bool borrow_order(loan_t* loan, PyObject* order) {
+  if (order == Py_None) return true;
+  const Py_buffer* view = borrow_view(loan, order, PyBUF_SIMPLE);
+  if (!view) return false;
+  loan->loop.order = view->buf;
+  loan->loop.order_length = view->len / (Py_ssize_t)sizeof(int64_t);
+  return true;
+}
+
+static bool borrow_collected(loan_t* loan, PyObject* collected) {
+  if (collected == Py_None) return true;
+  const brisk_call_t* call = &loan->loop.call;
+  loan->loop.collected = loan->collected = allocate(call->program->output_count, sizeof(void*));
+  for (int i = 0; loan->collected && i < call->program->output_count; i++) {
+    const Py_buffer* view = borrow_view(loan, PyTuple_GetItem(collected, i), PyBUF_WRITABLE);
+    size_t bytes = brisk_type_bytes(&call->results[i]->type);
+    if (!view || !require(!bytes || (int64_t)(view->len / bytes) >= loan->loop.steps,
+                          "there is no room for the results")) {
+      return false;
+    }
+    loan->collected[i] = view->buf;
+  }
+  return loan->collected != NULL;
+}
+
+static PyObject* run(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  loan_t loan = {.loop.steps = 1};
+  brisk_step_loop_t* loop = &loan.loop;
+  PyObject* inputs = NULL;
+  PyObject* results = NULL;
+  PyObject* arrays = NULL;
+  PyObject* order = Py_None;
+  PyObject* collected = Py_None;
+  if (!PyArg_ParseTuple(arguments, "O&O!O!|O!OLLdO", to_program, &loop->call.program, &PyTuple_Type,
+                        &inputs, &PyTuple_Type, &results, &PyTuple_Type, &arrays, &order,
+                        &loop->first_row, &loop->steps, &loop->seconds, &collected)) {
+    return NULL;
+  }
+  bool ready = borrow_buffers(&loan, inputs, results);
+  if (ready && arrays) {
+    loan.views = allocate(PyTuple_Size(arrays) + 1 + PyTuple_Size(results), sizeof *loan.views);
+    ready = loan.views && borrow_arrays(&loan, arrays) && borrow_order(&loan, order) &&
+            borrow_collected(&loan, collected);
+  }
+  int64_t steps_done = 0;
+  if (ready) {
+    PyThreadState* thread = PyEval_SaveThread();
+    brisk_status_t status = brisk_step_loop_run(loop, &steps_done);
+    PyEval_RestoreThread(thread);
+    ready = !raised(status);
+  }
+  give_back(&loan);
+  return ready ? PyLong_FromLongLong(steps_done) : NULL;
+}
+
+PyMethodDef device_functions[] = {
+    {"open_device", open_device, METH_NOARGS, NULL},
+    {"new_buffer", new_buffer, METH_VARARGS, NULL},
+    {"write_buffer", write_buffer, METH_VARARGS, NULL},
+    {"read_buffer", read_buffer, METH_VARARGS, NULL},
+    {"compile", compile, METH_VARARGS, NULL},
+    {"run", run, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,60 @@
+"""The device that this process runs on, and the dtypes that it holds."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from keras_brisk import _native
+
+Shape = tuple[int, ...]
+
+DTYPE_NUMBERS = {name: number for number, name in enumerate(_native.DTYPES)}
+NUMPY_DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in _native.DTYPES
+}
+# NumPy works out a dtype's name anew each time it is asked.
+_NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()}
+
+
+class Device(NamedTuple):
+    handle: _native.Device
+    description: str
+
+
+@functools.cache
+def device() -> Device:
+    """Opened at first use, from BRISK_DEVICE, BRISK_THREADS and BRISK_ISA."""
+    return Device(*_native.open_device())
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return _NAMES.get(dtype) or dtype.name
+
+
+def dtype_number(dtype: str) -> int:
+    if dtype not in DTYPE_NUMBERS:
+        raise TypeError(f"Brisk has no {dtype} tensors. Its dtypes are {', '.join(DTYPE_NUMBERS)}.")
+    return DTYPE_NUMBERS[dtype]
+
+
+class TensorType(NamedTuple):
+    dtype: str
+    shape: Shape
+
+    @classmethod
+    def from_native(cls, native: _native.Type) -> TensorType:
+        return cls(_native.DTYPES[native[0]], native[1])
+
+    @property
+    def native(self) -> _native.Type:
+        return dtype_number(self.dtype), self.shape
+
+    def new_buffer(self) -> _native.Buffer:
+        return _native.new_buffer(device().handle, self.native)
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]"

@@ -1,0 +1,87 @@
+"""The ops of the IR, by the names and attributes of include/brisk/ops.h.
+
+They convert nothing and promote nothing, and their axes count from 0.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from keras_brisk import _native
+from keras_brisk.engine import eager
+from keras_brisk.engine.device import NUMPY_DTYPES, dtype_number
+from keras_brisk.engine.eager import OP_NUMBERS, Op
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.engine.trace import active_trace
+
+Attribute = int | str | Iterable[int]
+
+
+def _as_list(attribute: Attribute) -> tuple[int, ...]:
+    if isinstance(attribute, str):
+        return (dtype_number(attribute),)
+    if isinstance(attribute, Iterable):
+        return tuple(map(operator.index, attribute))
+    return (operator.index(attribute),)
+
+
+def apply(name: str, *inputs: Tensor, label: str | None = None, **attributes: Attribute) -> Tensor:
+    """Runs the op, or records it if a trace is active."""
+    number = OP_NUMBERS[name]
+    op = Op(number, tuple([_as_list(attributes[key]) for key in _native.OPS[number][1]]), label)
+    trace = active_trace()
+    return eager.run(op, inputs) if trace is None else trace.apply(op, inputs)
+
+
+def scalar(number: float, dtype: str) -> Tensor:
+    dtype_number(dtype)
+    with np.errstate(over="ignore"):
+        return Tensor.from_numpy(np.array(number, NUMPY_DTYPES[dtype]))
+
+
+def convert(x: Tensor, dtype: str) -> Tensor:
+    return x if x.dtype == dtype else apply("convert", x, dtype=dtype)
+
+
+def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
+    return apply("reshape", x, shape=shape)
+
+
+def broadcast(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """By NumPy's rule, which lines up the last axes."""
+    if x.shape == tuple(shape):
+        return x
+    return apply("broadcast", x, shape=shape, axes=range(len(shape) - x.ndim, len(shape)))
+
+
+def full(shape: Sequence[int], number: float, dtype: str) -> Tensor:
+    return broadcast(scalar(number, dtype), shape)
+
+
+def iota(shape: Sequence[int], axis: int, dtype: str = "int32") -> Tensor:
+    return apply("iota", dtype=dtype, shape=shape, axis=axis)
+
+
+def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return x if list(axes) == list(range(x.ndim)) else apply("transpose", x, axes=axes)
+
+
+def slice_axis(x: Tensor, axis: int, start: int, limit: int, stride: int = 1) -> Tensor:
+    starts, limits, strides = [0] * x.ndim, list(x.shape), [1] * x.ndim
+    starts[axis], limits[axis], strides[axis] = start, limit, stride
+    return apply("slice", x, start=starts, limit=limits, stride=strides)
+
+
+def select(condition: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+    return apply("select", condition, if_true, if_false)
+
+
+def check_range(values: Tensor, low: int, high: int, subject: str) -> Tensor:
+    """The values as int32. A step that finds one outside [low, high) fails and changes nothing.
+
+    The message reads "<subject> must be in [low, high), got ...".
+    """
+    return apply("check_range", convert(values, "int32"), low=low, high=high, label=subject)

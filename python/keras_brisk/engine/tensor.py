@@ -1,0 +1,132 @@
+"""Brisk's tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keras_brisk import _native
+from keras_brisk.engine.device import NUMPY_DTYPES, TensorType, dtype_name, dtype_number
+from keras_brisk.engine.operators import Operators
+
+if TYPE_CHECKING:
+    from keras_brisk.engine.trace import Trace
+
+# A tensor up to this size that comes from the host stays there too. Traces take it as a constant.
+LITERAL_SIZE = 64
+
+
+class TracedValueError(TypeError):
+    """Python asked for the contents of a tensor that has none yet."""
+
+
+class Tensor(Operators):
+    """An array that never changes. It has contents, or else it is the value `node` of `trace`."""
+
+    literal: NDArray[Any] | None = None
+    trace: Trace | None = None
+    node = -1
+
+    def __init__(self, type: TensorType, buffer: _native.Buffer | None = None) -> None:
+        self.type = type
+        self.dtype, self.shape = type
+        self._buffer = buffer
+
+    @classmethod
+    def from_numpy(cls, array: NDArray[Any]) -> Tensor:
+        """Copies the array, whose dtype it keeps."""
+        tensor = cls(TensorType(dtype_name(array.dtype), array.shape))
+        dtype_number(tensor.dtype)
+        if array.size <= LITERAL_SIZE:
+            tensor.literal = np.array(array, NUMPY_DTYPES[tensor.dtype], order="C")
+        else:
+            tensor._upload(np.asarray(array, NUMPY_DTYPES[tensor.dtype], order="C"))
+        return tensor
+
+    def _upload(self, array: NDArray[Any]) -> _native.Buffer:
+        buffer = self.type.new_buffer()
+        _native.write_buffer(buffer, array)
+        self._buffer = buffer
+        return buffer
+
+    @property
+    def buffer(self) -> _native.Buffer:
+        if self._buffer is not None:
+            return self._buffer
+        if self.literal is not None:
+            return self._upload(self.literal)
+        raise TracedValueError(
+            f"This {self.type} tensor belongs to a compiled step, so Python cannot read its value, "
+            "branch on it, or use it outside that step. Use keras.ops.cond or keras.ops.where to "
+            "branch, or pass run_eagerly=True to compile() to run the step op by op."
+        )
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the contents."""
+        if self.literal is not None:
+            return self.literal.copy()
+        buffer = self.buffer
+        array = np.empty(self.shape, NUMPY_DTYPES[self.dtype])
+        _native.read_buffer(buffer, array)
+        return array
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("A Brisk tensor cannot become a NumPy array without a copy.")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return np.empty(0).__dlpack_device__()
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        return self.numpy().__index__()
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A scalar tensor has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor.from_numpy, (self.numpy(),)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        if self.trace is not None:
+            return f"Tensor(<traced>, shape={self.shape}, dtype={self.dtype})"
+        contents = np.array2string(self.numpy(), separator=", ", prefix="Tensor(")
+        return f"Tensor({contents}, dtype={self.dtype})"

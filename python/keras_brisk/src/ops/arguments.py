@@ -1,0 +1,39 @@
+"""Keras's ways of giving axes and shapes, in the IR's one way."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from keras_brisk.engine.device import Shape
+
+
+def as_ints(x: Any) -> tuple[int, ...]:
+    """From one integer or several."""
+    if isinstance(x, Iterable) and getattr(x, "ndim", 1):
+        return tuple(map(operator.index, x.tolist() if hasattr(x, "tolist") else x))
+    return (operator.index(x),)
+
+
+def axis_of(op: str, axis: Any, rank: int) -> int:
+    index = operator.index(axis)
+    if not -rank <= index < rank:
+        raise ValueError(f"{op}: axis {index} is out of bounds for a tensor of {rank} dimensions")
+    return index % rank
+
+
+def axes_of(op: str, axis: Any, rank: int) -> tuple[int, ...]:
+    """None stands for all of them."""
+    if axis is None:
+        return tuple(range(rank))
+    axes = tuple(axis_of(op, each, rank) for each in as_ints(axis))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{op}: an axis is repeated in {axis}")
+    return axes
+
+
+def with_unit_axes(shape: Shape, axes: Iterable[int]) -> Shape:
+    """The shape that `keepdims` gives."""
+    reduced = set(axes)
+    return tuple(1 if axis in reduced else size for axis, size in enumerate(shape))

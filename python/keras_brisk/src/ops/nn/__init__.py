@@ -1,0 +1,9 @@
+"""`keras.ops.nn`."""
+
+from keras_brisk.src.missing import report_missing
+from keras_brisk.src.ops.nn.activations import *  # noqa: F403
+from keras_brisk.src.ops.nn.losses import *  # noqa: F403
+from keras_brisk.src.ops.nn.normalization import *  # noqa: F403
+from keras_brisk.src.ops.nn.windows import *  # noqa: F403
+
+__getattr__ = report_missing("keras.ops")

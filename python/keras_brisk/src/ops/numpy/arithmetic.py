@@ -1,0 +1,148 @@
+"""Elementwise arithmetic."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras_brisk.engine import primitives as ir
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.src.conversion import convert_to_tensor, is_float, promote, to_float
+
+
+def add(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2)
+    return ir.apply("or" if a.dtype == "bool" else "add", a, b)
+
+
+def subtract(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("sub", *promote(x1, x2))
+
+
+def multiply(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2)
+    return ir.apply("and" if a.dtype == "bool" else "mul", a, b)
+
+
+def divide(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("div", *promote(x1, x2, at_least=float))
+
+
+true_divide = divide
+
+
+def divide_no_nan(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2, at_least=float)
+    is_zero = b == 0
+    # The inner select keeps NaN out of the gradient as well.
+    quotient = a / ir.select(is_zero, ir.scalar(1, b.dtype), b)
+    return ir.select(is_zero, ir.scalar(0, b.dtype), quotient)
+
+
+def _truncated_remainder(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """And where rounding the quotient down instead would change it."""
+    remainder = ir.apply("rem", a, b)
+    return remainder, (remainder != 0) & ((remainder < 0) != (b < 0))
+
+
+def mod(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2, at_least=int)
+    remainder, differs = _truncated_remainder(a, b)
+    return ir.select(differs, remainder + b, remainder)
+
+
+def floor_divide(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2, at_least=int)
+    remainder, differs = _truncated_remainder(a, b)
+    quotient = ir.apply("div", a - remainder, b) - ir.convert(differs, a.dtype)
+    return ir.apply("round", quotient) if is_float(a.dtype) else quotient
+
+
+def power(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2, at_least=int)
+    if type(x2) in (int, float) and x2 in (2, 3, 4):
+        squared = a * a
+        return squared if x2 == 2 else squared * (a if x2 == 3 else squared)
+    return ir.apply("pow", a, b)
+
+
+def square(x: Any) -> Tensor:
+    return power(x, 2)
+
+
+def negative(x: Any) -> Tensor:
+    return ir.apply("neg", convert_to_tensor(x))
+
+
+def absolute(x: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    return x if x.dtype == "bool" else ir.apply("abs", x)
+
+
+abs = absolute
+
+
+def sign(x: Any) -> Tensor:
+    return ir.apply("sign", convert_to_tensor(x))
+
+
+def maximum(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("max", *promote(x1, x2))
+
+
+def minimum(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("min", *promote(x1, x2))
+
+
+def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
+    (x,) = promote(x, at_least=int)
+    if x_min is not None:
+        x = maximum(x, x_min)
+    return x if x_max is None else minimum(x, x_max)
+
+
+def floor(x: Any) -> Tensor:
+    return ir.apply("floor", to_float(x))
+
+
+def ceil(x: Any) -> Tensor:
+    return ir.apply("ceil", to_float(x))
+
+
+def round(x: Any, decimals: int = 0) -> Tensor:
+    x = convert_to_tensor(x)
+    if decimals >= 0 and not is_float(x.dtype):
+        return x
+    scale = 10.0**decimals
+    return ir.convert(ir.apply("round", ir.convert(x, "float32") * scale) / scale, x.dtype)
+
+
+def sqrt(x: Any) -> Tensor:
+    return ir.apply("sqrt", to_float(x))
+
+
+def exp(x: Any) -> Tensor:
+    return ir.apply("exp", to_float(x))
+
+
+def expm1(x: Any) -> Tensor:
+    return ir.apply("expm1", to_float(x))
+
+
+def log(x: Any) -> Tensor:
+    return ir.apply("log", to_float(x))
+
+
+def log1p(x: Any) -> Tensor:
+    return ir.apply("log1p", to_float(x))
+
+
+def tanh(x: Any) -> Tensor:
+    return ir.apply("tanh", to_float(x))
+
+
+def sin(x: Any) -> Tensor:
+    return ir.apply("sin", to_float(x))
+
+
+def cos(x: Any) -> Tensor:
+    return ir.apply("cos", to_float(x))

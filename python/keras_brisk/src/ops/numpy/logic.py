@@ -1,0 +1,95 @@
+"""Comparisons, truth values and bits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras_brisk.engine import primitives as ir
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.src.conversion import cast, convert_to_tensor, promote, to_float
+
+
+def equal(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("eq", *promote(x1, x2))
+
+
+def not_equal(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("ne", *promote(x1, x2))
+
+
+def less(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("lt", *promote(x1, x2))
+
+
+def less_equal(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("le", *promote(x1, x2))
+
+
+def greater(x1: Any, x2: Any) -> Tensor:
+    return less(x2, x1)
+
+
+def greater_equal(x1: Any, x2: Any) -> Tensor:
+    return less_equal(x2, x1)
+
+
+def isnan(x: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    return not_equal(x, x)
+
+
+def isinf(x: Any) -> Tensor:
+    return equal(abs(to_float(x)), float("inf"))
+
+
+def isfinite(x: Any) -> Tensor:
+    return less(abs(to_float(x)), float("inf"))
+
+
+def logical_and(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("and", cast(x1, "bool"), cast(x2, "bool"))
+
+
+def logical_or(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("or", cast(x1, "bool"), cast(x2, "bool"))
+
+
+def logical_xor(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("xor", cast(x1, "bool"), cast(x2, "bool"))
+
+
+def logical_not(x: Any) -> Tensor:
+    return ir.apply("not", cast(x, "bool"))
+
+
+def bitwise_and(x: Any, y: Any) -> Tensor:
+    return ir.apply("and", *promote(x, y))
+
+
+def bitwise_or(x: Any, y: Any) -> Tensor:
+    return ir.apply("or", *promote(x, y))
+
+
+def bitwise_xor(x: Any, y: Any) -> Tensor:
+    return ir.apply("xor", *promote(x, y))
+
+
+def bitwise_invert(x: Any) -> Tensor:
+    return ir.apply("not", convert_to_tensor(x))
+
+
+def left_shift(x: Any, y: Any) -> Tensor:
+    return ir.apply("shift_left", *promote(x, y))
+
+
+def right_shift(x: Any, y: Any) -> Tensor:
+    return ir.apply("shift_right", *promote(x, y))
+
+
+bitwise_not, bitwise_left_shift, bitwise_right_shift = bitwise_invert, left_shift, right_shift
+
+
+def where(condition: Any, x1: Any = None, x2: Any = None) -> Tensor:
+    if x1 is None or x2 is None:
+        raise NotImplementedError("keras.ops.where with one argument is not implemented yet.")
+    return ir.select(cast(condition, "bool"), *promote(x1, x2))

@@ -1,0 +1,79 @@
+"""Rearranging elements."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from keras_brisk.engine import primitives as ir
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.src.conversion import convert_to_tensor, promote
+from keras_brisk.src.ops.arguments import as_ints, axes_of, axis_of
+
+
+def ndim(x: Any) -> int:
+    return convert_to_tensor(x).ndim
+
+
+def size(x: Any) -> int:
+    return convert_to_tensor(x).size
+
+
+def reshape(x: Any, newshape: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    shape = list(as_ints(newshape))
+    known = -math.prod(shape)
+    if shape.count(-1) == 1 and known > 0 and x.size % known == 0:
+        shape[shape.index(-1)] = x.size // known
+    elif -1 in shape:
+        raise ValueError(f"reshape: {x.type} cannot take the shape {tuple(shape)}")
+    return ir.reshape(x, shape)
+
+
+def ravel(x: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    return ir.reshape(x, (x.size,))
+
+
+def expand_dims(x: Any, axis: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    shape = list(x.shape)
+    for each in sorted(axes_of("expand_dims", axis, x.ndim + len(as_ints(axis)))):
+        shape.insert(each, 1)
+    return ir.reshape(x, shape)
+
+
+def squeeze(x: Any, axis: Any = None) -> Tensor:
+    x = convert_to_tensor(x)
+    axes = axes_of("squeeze", axis, x.ndim)
+    if axis is not None and any(x.shape[each] != 1 for each in axes):
+        raise ValueError(f"squeeze: axis {axis} of {x.type} does not have size 1")
+    return ir.reshape(x, [n for each, n in enumerate(x.shape) if n != 1 or each not in axes])
+
+
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    return ir.broadcast(convert_to_tensor(x), as_ints(shape))
+
+
+def transpose(x: Any, axes: Any = None) -> Tensor:
+    x = convert_to_tensor(x)
+    order = axes_of("transpose", axes, x.ndim)
+    return ir.apply("transpose", x, axes=order[::-1] if axes is None else order)
+
+
+def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    sources = axes_of("moveaxis", source, x.ndim)
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(axes_of("moveaxis", destination, x.ndim), sources, strict=True)):
+        order.insert(place, axis)
+    return ir.transpose(x, order)
+
+
+def concatenate(xs: Any, axis: int = 0) -> Tensor:
+    xs = promote(*xs)
+    return ir.apply("concat", *xs, axis=axis_of("concatenate", axis, xs[0].ndim))
+
+
+def stack(x: Any, axis: int = 0) -> Tensor:
+    return concatenate([expand_dims(each, axis) for each in promote(*x)], axis)

@@ -1,0 +1,52 @@
+"""Keras's shape inference for code that declares no output shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from keras.src import tree
+from keras.src.backend.common import KerasTensor, StatelessScope, SymbolicScope
+
+from keras_brisk.engine.device import TensorType
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.engine.trace import Trace, activate
+from keras_brisk.src.conversion import canonical
+
+# Traces have static shapes, so unknown sizes are tried twice. What then differs is unknown too.
+_TRIAL_SIZES = (120, 240)
+
+
+def _trace(fn: Callable[..., Any], arguments: Any, unknown_size: int) -> Any:
+    leaves = tree.flatten(arguments)
+    symbols = [leaf for leaf in leaves if isinstance(leaf, KerasTensor)]
+    trace = Trace(
+        [
+            TensorType(canonical(x.dtype), tuple(unknown_size if n is None else n for n in x.shape))
+            for x in symbols
+        ]
+    )
+    inputs = iter(trace.inputs)
+    args, kwargs = tree.pack_sequence_as(
+        arguments, [next(inputs) if isinstance(leaf, KerasTensor) else leaf for leaf in leaves]
+    )
+    with activate(trace):
+        return fn(*args, **kwargs)
+
+
+def _merge(first: Any, second: Any) -> Any:
+    if not isinstance(first, Tensor):
+        return first
+    shape = [a if a == b else None for a, b in zip(first.shape, second.shape, strict=True)]
+    return KerasTensor(tuple(shape), first.dtype)
+
+
+def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    arguments = (args, kwargs)
+    has_unknown = any(
+        isinstance(leaf, KerasTensor) and None in leaf.shape for leaf in tree.flatten(arguments)
+    )
+    with StatelessScope(), SymbolicScope():
+        first = _trace(fn, arguments, _TRIAL_SIZES[0])
+        second = _trace(fn, arguments, _TRIAL_SIZES[1]) if has_unknown else first
+    return tree.map_structure(_merge, first, second)

@@ -1,0 +1,159 @@
+"""Functions of functions: compiling, and taking gradients."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import optree
+from keras.src.backend.common import AutocastScope, KerasVariable, in_stateless_scope
+
+from keras_brisk.engine import primitives
+from keras_brisk.engine.device import TensorType
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.engine.trace import Executable, Tape, Trace, activate, active_trace
+from keras_brisk.src.conversion import convert_to_tensor, is_float
+
+_KEPT_SPECIALIZATIONS = 32
+
+
+def flatten(structure: Any) -> tuple[list[Any], optree.PyTreeSpec]:
+    """Keras's namespace knows the lists and dicts that layers track. None is no leaf."""
+    return optree.tree_flatten(structure, namespace="keras", is_leaf=_is_type)
+
+
+def _is_type(x: Any) -> bool:
+    return isinstance(x, TensorType)
+
+
+class Specialization(NamedTuple):
+    """A function compiled for one set of argument types."""
+
+    executable: Executable
+    result_structure: optree.PyTreeSpec
+    result_leaves: list[Any]  # with a TensorType where an output goes
+
+    def result(self, outputs: Sequence[Any]) -> Any:
+        return self.result_structure.unflatten(_fill(self.result_leaves, outputs))
+
+
+def _fill(leaves: Sequence[Any], tensors: Sequence[Any]) -> list[Any]:
+    remaining = iter(tensors)
+    return [next(remaining) if _is_type(leaf) else leaf for leaf in leaves]
+
+
+def _types_for_tensors(leaves: Sequence[Any]) -> tuple[list[Any], list[Tensor]]:
+    tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+    return [leaf.type if isinstance(leaf, Tensor) else leaf for leaf in leaves], tensors
+
+
+class _Setting:
+    """An argument that is no tensor, as part of a cache key."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._key = (type(value), value) if isinstance(value, Hashable) else id(value)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Setting) and self._key == other._key
+
+
+class Jitted:
+    """What `jit` gives."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._fn = fn
+        self._cached = functools.lru_cache(_KEPT_SPECIALIZATIONS)(self._compile)
+
+    def _compile(self, structure: optree.PyTreeSpec, *settings: _Setting) -> Specialization:
+        leaves = [setting.value for setting in settings]
+        trace = Trace([leaf for leaf in leaves if _is_type(leaf)])
+        args, kwargs = structure.unflatten(_fill(leaves, trace.inputs))
+        with activate(trace):
+            results, result_structure = flatten(self._fn(*args, **kwargs))
+            results = [x.value if isinstance(x, KerasVariable) else x for x in results]
+        result_leaves, outputs = _types_for_tensors(results)
+        return Specialization(trace.compile(outputs), result_structure, result_leaves)
+
+    def specialize(self, *args: Any, **kwargs: Any) -> Specialization:
+        """For arguments that have a TensorType in place of each tensor."""
+        leaves, structure = flatten((args, kwargs))
+        return self._cached(structure, *map(_Setting, leaves))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = flatten((args, kwargs))
+        leaves = [convert_to_tensor(x) if _is_array(x) else x for x in leaves]
+        # A stateless scope's values would outlive it in the compiled program.
+        if active_trace() is not None or in_stateless_scope():
+            args, kwargs = structure.unflatten(leaves)
+            return self._fn(*args, **kwargs)
+        leaves, inputs = _types_for_tensors(leaves)
+        specialization = self._cached(structure, *map(_Setting, leaves))
+        return specialization.result(specialization.executable(inputs))
+
+
+def _is_array(x: Any) -> bool:
+    is_foreign = hasattr(x, "__array__") and not isinstance(x, KerasVariable)
+    return is_foreign or isinstance(x, np.generic)
+
+
+def jit(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles `fn` into one program, its updates to variables included.
+
+    Python runs `fn` once for each combination of the arguments' shapes and dtypes, and of the
+    values of the arguments that are not arrays.
+    """
+    jitted = Jitted(fn)
+
+    # A plain function, so that it also serves as a method.
+    @functools.wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return jitted(*args, **kwargs)
+
+    return call
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[Trace]:
+    """The active trace, or else a tape for the duration."""
+    trace = active_trace() or Tape()
+    with activate(trace):
+        yield trace
+
+
+def total(x: Any) -> Tensor:
+    """What a gradient is taken of: the sum, if there is more than a scalar."""
+    x = convert_to_tensor(x)
+    return primitives.apply("reduce_sum", x, axes=range(x.ndim)) if x.ndim else x
+
+
+def value_and_grad(
+    fn: Callable[..., Any], variables: Any, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """Gives a function that calls `fn` and returns `(fn's result, gradients)`.
+
+    `fn` returns the loss, or with `has_aux` a pair of the loss and anything else. The gradients
+    have the structure of `variables`, with zeros for those that the loss does not depend on.
+    """
+
+    def call(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        leaves, structure = flatten(variables)
+        for leaf in leaves:
+            if not isinstance(leaf, KerasVariable) or not is_float(leaf.dtype):
+                raise TypeError(f"value_and_grad: needs float keras.Variables, got {leaf!r}")
+        with recording() as trace:
+            with AutocastScope(None):
+                watched = [variable.assign(trace.watch(variable.value)) for variable in leaves]
+            result = fn(*args, **kwargs)
+            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError("value_and_grad: with has_aux, fn must return (loss, aux).")
+            gradients = trace.gradient(total(result[0] if has_aux else result), watched)
+        return result, structure.unflatten(gradients)
+
+    return call

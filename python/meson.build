@@ -1,0 +1,20 @@
+python = import('python').find_installation(pure: false)
+
+python.extension_module(
+  '_native',
+  files('ext/device.c', 'ext/graph.c', 'ext/module.c'),
+  include_directories: includes,
+  link_with: engine,
+  dependencies: system_libraries,
+  limited_api: '3.11',
+  subdir: 'keras_brisk',
+  install: true,
+)
+
+python.install_sources('keras_brisk.pth', '_keras_brisk_hook.py')
+install_subdir(
+  'keras_brisk',
+  install_dir: python.get_install_dir(),
+  exclude_directories: '__pycache__',
+  install_tag: 'python-runtime',
+)
