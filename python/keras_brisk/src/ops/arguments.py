@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
+
 from keras_brisk.engine.device import Shape
+from keras_brisk.engine.tensor import Tensor
 
 
 def as_ints(x: Any) -> tuple[int, ...]:
@@ -37,3 +40,24 @@ def with_unit_axes(shape: Shape, axes: Iterable[int]) -> Shape:
     """The shape that `keepdims` gives."""
     reduced = set(axes)
     return tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
+
+
+def common_shape(op: str, *shapes: Shape) -> Shape:
+    """The shape that they all broadcast to."""
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ValueError(f"{op}: the shapes {listed} do not broadcast together") from None
+
+
+def require_rank(op: str, x: Tensor, low: int, high: int | None = None) -> None:
+    if x.ndim < low or (high is not None and x.ndim > high):
+        wanted = f"at least {low}" if high is None else low if low == high else f"{low} to {high}"
+        raise ValueError(f"{op}: needs a tensor of rank {wanted}, got {x.type}")
+
+
+def require_choice(op: str, name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{op}: {name} must be one of {listed}, got {value!r}")

@@ -2,39 +2,106 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import promote
+from keras_brisk.src.ops.arguments import as_ints, axes_of, common_shape
+from keras_brisk.src.ops.numpy.shaping import moveaxis, ravel, stack
+
+AxisPairs = tuple[Sequence[int], Sequence[int]]
 
 
-def _common_batch(a: Tensor, b: Tensor) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    except ValueError:
-        raise ValueError(f"matmul: the batch axes of {a.type} and {b.type} differ") from None
+def contract(
+    op: str, a: Tensor, b: Tensor, summed: AxisPairs, batch: AxisPairs = ((), ())
+) -> Tensor:
+    """The result has the batch axes, then the other axes of a, then those of b."""
+    if [a.shape[axis] for axis in summed[0]] != [b.shape[axis] for axis in summed[1]]:
+        raise ValueError(
+            f"{op}: axes {list(summed[0])} of {a.type} and axes {list(summed[1])} of {b.type} "
+            "differ in size"
+        )
+    if a.dtype == "bool":
+        return contract(op, ir.convert(a, "int32"), ir.convert(b, "int32"), summed, batch) != 0
+    return ir.apply(
+        "dot", a, b, a_batch=batch[0], b_batch=batch[1], a_contract=summed[0], b_contract=summed[1]
+    )
+
+
+def widen_int8(operands: list[Tensor]) -> list[Tensor]:
+    """Keras's quantized layers count on int8 products being summed in int32."""
+    return [ir.convert(x, "int32") if x.dtype == "int8" else x for x in operands]
 
 
 def matmul(x1: Any, x2: Any) -> Tensor:
-    a, b = promote(x1, x2)
+    a, b = widen_int8(promote(x1, x2))
     if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ValueError(f"matmul: cannot multiply {a.type} by {b.type}")
-    if a.dtype == "int8":
-        a, b = ir.convert(a, "int32"), ir.convert(b, "int32")
     batch: tuple[int, ...] = ()
     if a.ndim > 1 and b.ndim > 2:
-        batch = _common_batch(a, b)
+        batch = common_shape("matmul", a.shape[:-2], b.shape[:-2])
         a, b = ir.broadcast(a, batch + a.shape[-2:]), ir.broadcast(b, batch + b.shape[-2:])
     axes = range(len(batch))
-    return ir.apply(
-        "dot",
-        a,
-        b,
-        a_batch=axes,
-        b_batch=axes,
-        a_contract=a.ndim - 1,
-        b_contract=max(0, b.ndim - 2),
-    )
+    return contract("matmul", a, b, ([a.ndim - 1], [max(0, b.ndim - 2)]), (axes, axes))
+
+
+def dot(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2)
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    return contract("dot", a, b, ([a.ndim - 1], [max(0, b.ndim - 2)]))
+
+
+def inner(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2)
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    return contract("inner", a, b, ([a.ndim - 1], [b.ndim - 1]))
+
+
+def vdot(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2)
+    return contract("vdot", ravel(a), ravel(b), ([0], [0]))
+
+
+def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
+    a, b = promote(x1, x2)
+    if not isinstance(axes, list | tuple):
+        (count,) = as_ints(axes)
+        axes = range(-count, 0), range(count)
+    summed = axes_of("tensordot", axes[0], a.ndim), axes_of("tensordot", axes[1], b.ndim)
+    return contract("tensordot", a, b, summed)
+
+
+def outer(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2)
+    return ravel(a)[:, None] * ravel(b)
+
+
+def kron(x1: Any, x2: Any) -> Tensor:
+    a, b = promote(x1, x2)
+    rank = max(a.ndim, b.ndim)
+    a_shape, b_shape = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    blocks = ir.reshape(a, [n for size in a_shape for n in (size, 1)])
+    within = ir.reshape(b, [n for size in b_shape for n in (1, size)])
+    return ir.reshape(blocks * within, [m * n for m, n in zip(a_shape, b_shape, strict=True)])
+
+
+def cross(
+    x1: Any, x2: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = promote(x1, x2)
+    u, v = list(moveaxis(a, axisa, 0)), list(moveaxis(b, axisb, 0))
+    if not {len(u), len(v)} <= {2, 3}:
+        raise ValueError(f"cross: needs vectors of 2 or 3 elements, got {a.type} and {b.type}")
+    z = u[0] * v[1] - u[1] * v[0]
+    if len(u) == len(v) == 2:
+        return z
+    zero = [ir.scalar(0, a.dtype)]
+    u, v = u + zero, v + zero
+    x, y = u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2]
+    return stack([x, y, z], axisc)

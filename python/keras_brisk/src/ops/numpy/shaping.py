@@ -8,7 +8,8 @@ from typing import Any
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import convert_to_tensor, promote
-from keras_brisk.src.ops.arguments import as_ints, axes_of, axis_of
+from keras_brisk.src.ops.arguments import as_ints, axes_of, axis_of, common_shape
+from keras_brisk.src.ops.numpy.indexing import gather_axes
 
 
 def ndim(x: Any) -> int:
@@ -77,3 +78,48 @@ def concatenate(xs: Any, axis: int = 0) -> Tensor:
 
 def stack(x: Any, axis: int = 0) -> Tensor:
     return concatenate([expand_dims(each, axis) for each in promote(*x)], axis)
+
+
+def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    x = convert_to_tensor(x)
+    first, second = axis_of("swapaxes", axis1, x.ndim), axis_of("swapaxes", axis2, x.ndim)
+    order = list(range(x.ndim))
+    order[first], order[second] = second, first
+    return ir.transpose(x, order)
+
+
+def flip(x: Any, axis: Any = None) -> Tensor:
+    x = convert_to_tensor(x)
+    return ir.apply("reverse", x, axes=sorted(axes_of("flip", axis, x.ndim)))
+
+
+def rot90(array: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
+    x = convert_to_tensor(array)
+    if x.ndim < 2:
+        raise ValueError(f"rot90: Input array must have at least 2 dimensions, got {x.type}")
+    if len(axes) != 2 or axes[0] == axes[1]:
+        raise ValueError(f"rot90: Invalid axes {axes}, where two different ones are needed")
+    first, second = axes_of("rot90", axes, x.ndim)
+    flipped = flip(x, [(), second, (first, second), first][k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
+
+
+def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
+    x, shifts = convert_to_tensor(x), ravel(shift)
+    if axis is None:
+        return ir.reshape(roll(ravel(x), shifts, 0), x.shape)
+    axes = [axis_of("roll", each, x.ndim) for each in as_ints(axis)]
+    (count,) = common_shape("roll", shifts.shape, (len(axes),))
+    for turn in range(count):
+        x = _roll_axis(x, shifts[turn % shifts.size], axes[turn % len(axes)])
+    return x
+
+
+def _roll_axis(x: Tensor, shift: Tensor, axis: int) -> Tensor:
+    length = x.shape[axis]
+    if length == 0:
+        return x
+    if shift.trace is not None:
+        return gather_axes(x, {axis: (ir.iota((length,), 0) - shift) % length}, axis)
+    cut = -int(shift) % length
+    return concatenate([ir.slice_axis(x, axis, cut, length), ir.slice_axis(x, axis, 0, cut)], axis)

@@ -1,0 +1,52 @@
+"""The one way for an op to run in NumPy instead of on the device.
+
+It is for rare linear algebra, and for results whose shape depends on the data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keras_brisk.engine.tensor import Tensor, TracedValueError
+from keras_brisk.engine.trace import Tape, active_trace
+from keras_brisk.src.conversion import convert_to_tensor, is_float
+
+
+def host_call(op: str, function: Callable[..., Any], *inputs: Tensor) -> Any:
+    """What `function` makes of the inputs' contents: a tensor, or a tuple of tensors.
+
+    It gets floats as float64, and the floats that it returns take the first input's dtype.
+    """
+    for x in inputs:
+        if x.trace is not None:
+            raise TracedValueError(
+                f"{op} runs on the host, so it cannot take a {x.type} tensor inside a compiled "
+                "step. Call it outside the step, or pass run_eagerly=True to compile()."
+            )
+    arrays = [x.numpy().astype(np.float64) if is_float(x.dtype) else x.numpy() for x in inputs]
+    try:
+        results = function(*arrays)
+    except (np.linalg.LinAlgError, ValueError) as error:
+        types = " and ".join(str(x.type) for x in inputs)
+        raise ValueError(f"{op}: {error} (got {types})") from None
+
+    def as_tensor(result: Any) -> Tensor:
+        array = np.asarray(result)
+        if array.dtype.kind != "f":
+            return convert_to_tensor(array)
+        _require_no_gradient(op, inputs)
+        return convert_to_tensor(array, inputs[0].dtype)
+
+    return tuple(map(as_tensor, results)) if isinstance(results, tuple) else as_tensor(results)
+
+
+def _require_no_gradient(op: str, inputs: tuple[Tensor, ...]) -> None:
+    """A float that comes from the host is a constant, whose gradient would silently be zero."""
+    tape = active_trace()
+    if isinstance(tape, Tape) and any(x in tape._captured for x in inputs):
+        raise NotImplementedError(
+            f"{op} runs on the host and has no gradient. Call it outside value_and_grad."
+        )

@@ -1,0 +1,67 @@
+"""Padding, in NumPy's modes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from keras_brisk.engine import primitives as ir
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.src.conversion import cast, convert_to_tensor
+from keras_brisk.src.ops.arguments import require_choice
+from keras_brisk.src.ops.numpy.indexing import gather_axes
+
+_COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+
+
+def _widths(x: Tensor, pad_width: Any) -> list[list[int]]:
+    widths = np.asarray(pad_width)
+    fits = widths.ndim <= 2 and all(
+        size in (1, full) for size, full in zip(widths.shape[::-1], (2, x.ndim), strict=False)
+    )
+    if not fits or widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ValueError(
+            f"pad: each axis of {x.type} needs two integer widths of 0 or more, got {pad_width}"
+        )
+    pairs: list[list[int]] = np.broadcast_to(widths, (x.ndim, 2)).tolist()
+    return pairs
+
+
+def _pad_constant(x: Tensor, widths: list[list[int]], values: Tensor) -> Tensor:
+    def padded(x: Tensor, value: Tensor, low: Any, high: Any) -> Tensor:
+        return ir.apply("pad", x, value, low=low, high=high, interior=[0] * x.ndim)
+
+    if values.size == 1:
+        return padded(x, ir.reshape(values, ()), *zip(*widths, strict=True))
+    values, none = ir.broadcast(values, (x.ndim, 2)), [0] * x.ndim
+    for axis, (low, high) in enumerate(widths):
+        x = padded(x, values[axis, 0], [*none[:axis], low, *none[axis + 1 :]], none)
+        x = padded(x, values[axis, 1], none, [*none[:axis], high, *none[axis + 1 :]])
+    return x
+
+
+def _copied_borders(x: Tensor, axis: int, low: int, high: int, mode: Any) -> list[Tensor]:
+    sources = np.pad(np.arange(x.shape[axis], dtype=np.int32), (low, high), mode)
+    borders = sources[:low], sources[low + x.shape[axis] :]
+    return [gather_axes(x, {axis: Tensor.from_numpy(border)}, axis) for border in borders]
+
+
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
+    require_choice("pad", "mode", mode, ("constant", *_COPYING_MODES))
+    if constant_values is not None and mode != "constant":
+        raise ValueError(f"pad: constant_values is only for mode='constant', got mode={mode!r}")
+    padded = convert_to_tensor(x)
+    if padded.ndim == 0:
+        return padded
+    widths = _widths(padded, pad_width)
+    if mode == "constant":
+        values = cast(0 if constant_values is None else constant_values, padded.dtype)
+        return _pad_constant(padded, widths, values)
+    for axis, (low, high) in enumerate(widths):
+        if low or high:
+            if padded.shape[axis] == 0:
+                raise ValueError(f"pad: mode {mode!r} cannot extend the empty {padded.type}")
+            before, after = _copied_borders(padded, axis, low, high, mode)
+            padded = ir.apply("concat", before, padded, after, axis=axis)
+    return padded

@@ -1,0 +1,103 @@
+"""`x[key]`, by NumPy's rules for basic and advanced indexing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from keras_brisk.engine import primitives as ir
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.src.conversion import convert_to_tensor
+from keras_brisk.src.ops.arguments import common_shape
+from keras_brisk.src.ops.host import host_call
+from keras_brisk.src.ops.numpy.indexing import checked_indices, gather_axes
+
+
+def _as_item(item: Any) -> Any:
+    """None, the ellipsis, a slice, an int or a tensor."""
+    if item is None or item is Ellipsis or isinstance(item, slice) or type(item) is int:
+        return item
+    return int(item) if isinstance(item, np.integer) else convert_to_tensor(item)
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Tensor) and item.dtype == "bool"
+
+
+def _axes_used(item: Any) -> int:
+    return 0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1
+
+
+def _spell_out(x: Tensor, items: list[Any]) -> tuple[Tensor, list[Any]]:
+    """Gives x its new axes, and then each axis one slice, int or tensor of integers."""
+    unnamed = x.ndim - sum(map(_axes_used, items))
+    ellipses = sum(item is Ellipsis for item in items)
+    if unnamed < 0:
+        raise IndexError(f"get_item: {x.ndim - unnamed} indices are too many for {x.type}")
+    if ellipses > 1:
+        raise IndexError(f"get_item: an index can have one ellipsis, got {ellipses}")
+    shape, spelled = list(x.shape), list[Any]()
+    for item in items if ellipses else [*items, Ellipsis]:
+        axis = len(spelled)
+        if item is None:
+            shape.insert(axis, 1)
+            spelled.append(slice(None))
+        elif item is Ellipsis:
+            spelled += [slice(None)] * unnamed
+        elif not _is_mask(item):
+            spelled.append(item)
+        else:
+            if item.ndim == 0:
+                shape.insert(axis, 1)
+            elif list(item.shape) != shape[axis : axis + item.ndim]:
+                raise IndexError(f"get_item: the mask {item.type} does not fit {x.type}")
+            spelled += host_call("Indexing by a mask", lambda a: np.atleast_1d(a).nonzero(), item)
+    return (x if len(shape) == x.ndim else ir.reshape(x, shape)), spelled
+
+
+def _slice(x: Tensor, items: list[Any]) -> Tensor:
+    """Applies the slices and the ints, and keeps every axis."""
+    starts, limits, strides, reversed_axes = [], [], [], []
+    for axis, (item, size) in enumerate(zip(items, x.shape, strict=True)):
+        picked = range(size)
+        if isinstance(item, slice):
+            picked = picked[item]
+        elif isinstance(item, int):
+            if not -size <= item < size:
+                raise IndexError(f"get_item: axis {axis} of {x.type} has no index {item}")
+            picked = picked[item : item + 1 or None]
+        if picked.step < 0:
+            picked = picked[::-1]
+            reversed_axes.append(axis)
+        starts.append(picked[0] if picked else 0)
+        limits.append(picked[-1] + 1 if picked else 0)
+        strides.append(picked.step if len(picked) > 1 else 1)
+    if any(starts) or tuple(limits) != x.shape or max(strides, default=1) > 1:
+        x = ir.apply("slice", x, start=starts, limit=limits, stride=strides)
+    return ir.apply("reverse", x, axes=reversed_axes) if reversed_axes else x
+
+
+def _are_adjacent(items: list[Any]) -> bool:
+    """Whether nothing stands between the advanced indices, among which NumPy counts ints."""
+    places = [place for place, item in enumerate(items) if isinstance(item, int | Tensor)]
+    return places[-1] - places[0] < len(places)
+
+
+def get_item(x: Any, key: Any) -> Tensor:
+    written = [_as_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    x, items = _spell_out(convert_to_tensor(x), written)
+    x = _slice(x, items)
+    kept = [(item, n) for item, n in zip(items, x.shape, strict=True) if not isinstance(item, int)]
+    if len(kept) < x.ndim:
+        x = ir.reshape(x, [size for _, size in kept])
+    indices = {
+        axis: checked_indices("get_item", item, size)
+        for axis, (item, size) in enumerate(kept)
+        if isinstance(item, Tensor)
+    }
+    if not indices:
+        return x
+    shape = common_shape("get_item", *[each.shape for each in indices.values()])
+    indices = {axis: ir.broadcast(each, shape) for axis, each in indices.items()}
+    return gather_axes(x, indices, min(indices) if _are_adjacent(written) else 0)
