@@ -12,30 +12,38 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-# This module reads KERAS_BACKEND and keras.json.
-_KERAS_CONFIG = "keras.src.backend.config"
+_BACKEND_PACKAGE = "keras.src.backend"
+
+
+def _is_brisk_chosen() -> bool:
+    """The package itself starts with this import, which reads KERAS_BACKEND and keras.json."""
+    from keras.src.backend.config import backend
+
+    return bool(backend() == "brisk")
 
 
 class _Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name != _KERAS_CONFIG:
+        if name != _BACKEND_PACKAGE:
             return None
         others = (finder for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is None or spec.loader is None:
-            return None
-        load = spec.loader.exec_module
+        # In Keras 2 it is no package, and there is no choice of backend.
+        if spec is None or spec.loader is None or spec.submodule_search_locations is None:
+            return spec
+        execute = spec.loader.exec_module
 
-        def load_and_patch(module: "ModuleType") -> None:
-            load(module)
-            if module.__name__ == _KERAS_CONFIG and module.backend() == "brisk":
+        def execute_or_patch(module: "ModuleType") -> None:
+            if module.__name__ == _BACKEND_PACKAGE and _is_brisk_chosen():
                 from keras_brisk.patches import admit_backend
 
-                admit_backend(module)
+                admit_backend(module, execute)
+            else:
+                execute(module)
 
-        spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]
+        spec.loader.exec_module = execute_or_patch  # type: ignore[method-assign]
         return spec
 
 

@@ -1,21 +1,28 @@
 """Every change that Brisk makes to Keras, each with its reason. None applies to another backend."""
 
+from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
-SUPPORTED_KERAS = "3.16"
+SUPPORTED_KERAS = ("3.15", "3.16")
 
 
-def admit_backend(config: Any) -> None:
-    """Adds Brisk to the plug-ins that Keras knows.
-
-    Keras loads any other plug-in only with KERAS_ALLOW_UNOFFICIAL_BACKEND set, and KERAS_BACKEND
-    is to be the one change that a user makes.
-    """
+def admit_backend(package: ModuleType, execute: Callable[[ModuleType], None]) -> None:
+    """Runs `keras.src.backend`, as `execute` would, in such a way that it accepts Brisk."""
     version = import_module("keras.src.version").__version__
-    if not version.startswith(SUPPORTED_KERAS + "."):
+    series = ".".join(version.split(".")[:2])
+    if series not in SUPPORTED_KERAS:
+        oldest, newest = SUPPORTED_KERAS[0], SUPPORTED_KERAS[-1]
         raise ImportError(
-            f"Brisk supports Keras {SUPPORTED_KERAS}.x, but Keras {version} is installed. "
-            f"Run: pip install 'keras=={SUPPORTED_KERAS}.*'"
+            f"Brisk supports Keras {oldest}.x to {newest}.x, but Keras {version} is installed. "
+            f"Run: pip install 'keras=={newest}.*'"
         )
-    config.PLUGGABLE_BACKENDS |= {"brisk"}
+    if series == "3.15":
+        from keras_brisk.patches import keras_3_15
+
+        keras_3_15.execute_backend_package(package)
+        return
+    # Keras loads a plug-in that it does not list only with KERAS_ALLOW_UNOFFICIAL_BACKEND set, and
+    # KERAS_BACKEND is to be the one change that a user makes.
+    package.config.PLUGGABLE_BACKENDS |= {"brisk"}
+    execute(package)

@@ -107,8 +107,8 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
 
     # Variables are made ahead of the first step, where callbacks can find them.
     def _build_to_train(self, first_batch: Callable[[], Any]) -> None:
-        if any(self._get_unbuilt_components()):
-            self._symbolic_build(data_batch=as_symbols(first_batch()))
+        # Keras advances this iterator only if something is left to build.
+        self._symbolic_build((0, 0, [as_symbols(peek())]) for peek in [first_batch])
 
     def _build_to_predict(self, first_batch: Callable[[], Any]) -> None:
         if not all(layer.built for layer in self._flatten_layers()):

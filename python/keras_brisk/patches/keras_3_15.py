@@ -1,0 +1,143 @@
+"""Makes Keras 3.15, which has no plug-ins, look like Keras 3.16 to the backend, and load it.
+
+Delete this file, and its one use, when 3.15 is no longer supported.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+# Each of these modules picks its backend by a chain of `elif`s that ends by raising an error. The
+# statement here takes the error's place, in memory.
+_LAST_BRANCHES = {
+    "keras.src.backend": f"import {__name__} as _patch; globals().update(_patch.load_backend())",
+    "keras.src.layers.layer": "class BackendLayer: pass",
+    "keras.src.models.model": "from keras_brisk.src.trainer import Trainer",
+    "keras.src.export.saved_model": (
+        "from keras.src.export.saved_model_export_archive import SavedModelExportArchive"
+        " as BackendSavedModelExportArchive"
+    ),
+}
+
+# What 3.15 expects on the backend itself, by the module that has it in 3.16's layout.
+_FLATTENED = {
+    "ops": "core image linalg math nn numpy",
+    "ops.core": """cast cond convert_to_numpy convert_to_tensor is_tensor scatter shape
+        stop_gradient vectorized_map""",
+    "rnn": "bidirectional_gru bidirectional_lstm cudnn_ok gru lstm rnn",
+}
+
+# What 3.16 has in `backend.common`, and 3.15 only in `backend`.
+_COMMON = """KerasTensor StatelessScope SymbolicScope any_symbolic_tensors get_keras_mask
+    get_stateless_scope in_stateless_scope in_symbolic_scope is_keras_tensor set_keras_mask
+    standardize_data_format"""
+
+
+def _supply_newer_names() -> None:
+    backend: Any = sys.modules["keras.src.backend"]
+    common: Any = import_module("keras.src.backend.common")
+    for name in _COMMON.split():
+        setattr(common, name, getattr(backend, name))
+
+    def canonicalize_dtype(dtype: Any) -> Any:
+        name = backend.standardize_dtype(dtype)
+        return common.dtypes.BIT64_TO_BIT32_DTYPE.get(name, name)
+
+    def promote_to_float_dtype(dtype: Any) -> Any:
+        name = canonicalize_dtype(dtype)
+        return backend.floatx() if "int" in name or name == "bool" else name
+
+    common.dtypes.canonicalize_dtype = canonicalize_dtype
+    common.dtypes.promote_to_float_dtype = promote_to_float_dtype
+    common.dtypes.is_float_dtype = backend.is_float_dtype
+    common.dtypes.is_int_dtype = backend.is_int_dtype
+
+
+def load_backend() -> dict[str, Any]:
+    """The names that `keras.src.backend` gets from a backend."""
+    _supply_newer_names()
+    brisk = import_module("keras_brisk.src")
+    names = {name: getattr(brisk, name) for name in brisk.__all__}
+    for path, flattened in _FLATTENED.items():
+        module = import_module(f"keras_brisk.src.{path}")
+        names |= {name: getattr(module, name) for name in flattened.split()}
+    return names | {"BackendVariable": brisk.Variable, "random_seed_dtype": brisk.random.seed_dtype}
+
+
+def _name_base_trainer(module: Any) -> None:
+    module.BaseTrainer = module.Trainer
+
+
+def _extend_dynamic_backend(module: Any) -> None:
+    """Preprocessing layers reach the ops through this class, which knows backends by name."""
+    dynamic = module.DynamicBackend
+    get_builtin, set_builtin = dynamic.__getattr__, dynamic.set_backend
+
+    def get(self: Any, name: str) -> Any:
+        if self._backend == "brisk":
+            return getattr(module.backend_module, name)
+        return get_builtin(self, name)
+
+    def set_backend(self: Any, backend: str) -> None:
+        if backend == "brisk":
+            self.reset()
+        else:
+            set_builtin(self, backend)
+
+    dynamic.__getattr__, dynamic.set_backend = get, set_backend
+
+
+_AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
+    "keras.src.trainers.trainer": _name_base_trainer,
+    "keras.src.utils.backend_utils": _extend_dynamic_backend,
+}
+
+
+def _replace_last_branch(module: ast.Module, statement: str) -> bool:
+    for branch in module.body:
+        while isinstance(branch, ast.If) and branch.orelse:
+            if isinstance(error := branch.orelse[0], ast.Raise):
+                replacement = ast.increment_lineno(ast.parse(statement), error.lineno - 1)
+                branch.orelse = replacement.body
+                return True
+            branch = branch.orelse[0]
+    return False
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType | None:
+        if fullname not in _LAST_BRANCHES:
+            return super().get_code(fullname)
+        module = ast.parse(self.get_data(self.path))
+        if not _replace_last_branch(module, _LAST_BRANCHES[fullname]):
+            raise ImportError(f"Brisk cannot find where {self.path} chooses its backend.")
+        return compile(module, self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        if self.name in _AFTER_IMPORT:
+            _AFTER_IMPORT[self.name](module)
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _LAST_BRANCHES and name not in _AFTER_IMPORT:
+            return None
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is not None and spec.origin is not None:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+def execute_backend_package(package: ModuleType) -> None:
+    """Runs `keras.src.backend`, and has the rest of Keras adapted as it is imported."""
+    sys.meta_path.insert(0, _Finder())
+    _Loader(package.__name__, str(package.__file__)).exec_module(package)

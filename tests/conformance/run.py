@@ -1,0 +1,135 @@
+"""Runs Keras's own tests on Brisk, and counts the results.
+
+    python tests/conformance/run.py KERAS_SRC [PATH ...] [OPTION ...] [pytest arguments]
+
+KERAS_SRC is a directory that holds Keras's source with its tests, as `keras/src/...`. That Keras is
+the one that runs, whichever is installed. Many of its tests import TensorFlow, JAX or PyTorch.
+
+A PATH is a folder, a file or a test under `keras/src`. With none, all of FOLDERS run.
+
+    run.py KERAS_SRC --jobs 2
+    run.py KERAS_SRC layers/core optimizers/adam_test.py
+    run.py KERAS_SRC ops/numpy_test.py::NumpyDtypeTest -k "add or subtract" --tracebacks 3
+
+The report gives counts for each folder, then the failures grouped by message. Every traceback is
+kept in the file that it names. A test that crashes or hangs fails alone, and the run goes on. A
+file that cannot be imported counts as one failure for each test function in it. No test can reach
+the network. The exit status is 0 if at least REQUIRED_SHARE of the tests that ran passed.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import report
+from journal import Journal
+
+FOLDERS = """ops layers trainers models optimizers losses metrics callbacks saving activations
+    initializers random"""
+REQUIRED_SHARE = 0.97
+PYTEST_OPTIONS_WITH_VALUE = ("-k", "-m", "--deselect", "--ignore")
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
+    parser.add_argument("keras_src", type=Path, metavar="KERAS_SRC")
+    parser.add_argument("--jobs", type=int, default=1, help="folders to run at once")
+    parser.add_argument("--seconds", type=float, default=300, help="after which a test has hung")
+    parser.add_argument("--tracebacks", type=int, default=0, help="print one for so many groups")
+    parser.add_argument("--output", type=Path, help="for logs; by default a new temporary folder")
+    options, rest = parser.parse_known_args()
+    options.root = options.keras_src.resolve() / "keras" / "src"
+    if not any(options.root.glob("*/*_test.py")):
+        parser.error(f"{options.root} holds no tests of Keras")
+    paths, options.pytest_arguments = [], []
+    for previous, argument in zip(["", *rest], rest, strict=False):
+        is_path = previous not in PYTEST_OPTIONS_WITH_VALUE and not argument.startswith("-")
+        (paths if is_path else options.pytest_arguments).append(argument)
+    options.targets = []
+    for path in paths or FOLDERS.split():
+        if not (targets := expand(options.root, path)):
+            parser.error(f"{options.root} has no tests at {path}")
+        options.targets += targets
+    return options
+
+
+def expand(root, target):
+    """The test files of a folder, or else the target itself, relative to the root."""
+    name, separator, test = target.partition("::")
+    path = root / name
+    files = sorted(path.rglob("*_test.py")) if path.is_dir() else [path] * path.exists()
+    return [f"{file.relative_to(root)}{separator}{test}" for file in files]
+
+
+def worker_environment(options, journal, scratch):
+    search_path = [options.root.parents[1], Path(__file__).resolve().parent]
+    search_path += filter(None, [os.environ.get("PYTHONPATH")])
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(str, search_path)),
+        "KERAS_BACKEND": "brisk",
+        "KERAS_HOME": scratch,
+        "TMPDIR": scratch,
+        "JAX_PLATFORMS": "cpu",
+        "TPU_SKIP_MDS_QUERY": "1",
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "CONFORMANCE_JOURNAL": str(journal.path),
+        "CONFORMANCE_SECONDS": str(options.seconds),
+    }
+
+
+def run_folder(options, folder):
+    """Starts pytest again after each crash, with the tests that are left."""
+    journal = Journal(options.output / f"{folder}.jsonl")
+    journal.path.write_text("")
+    log = options.output / f"{folder}.log"
+    targets = [target for target in options.targets if report.folder_of(target) == folder]
+    command = [sys.executable, "-m", "pytest", "-p", "worker", "-p", "no:cacheprovider", "-q"]
+    command += ["-c", os.devnull, f"--rootdir={options.root}", "--continue-on-collection-errors"]
+    command += ["--tb=short", "--no-summary", *options.pytest_arguments]
+    while targets:
+        with tempfile.TemporaryDirectory() as scratch, log.open("a") as output:
+            status = subprocess.call(
+                [*command, *(f"{options.root}/{target}" for target in targets)],
+                env=worker_environment(options, journal, scratch),
+                cwd=scratch,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        if (culprit := journal.unfinished()) is None:
+            if not journal.is_complete():
+                sys.exit(f"pytest stopped with status {status}:\n{log.read_text()[-3000:]}")
+            break
+        cause = f"killed by signal {-status}" if status < 0 else "hung or exited"
+        journal.finish(culprit, "failed", f"The process was lost: {cause}", f"See {log}")
+        finished = journal.finished_files()
+        targets = [target for target in targets if target.partition("::")[0] not in finished]
+    return journal.results()
+
+
+def main():
+    options = parse_arguments()
+    options.output = (options.output or Path(tempfile.mkdtemp(prefix="conformance-"))).resolve()
+    options.output.mkdir(parents=True, exist_ok=True)
+    folders = dict.fromkeys(map(report.folder_of, options.targets))
+    with ThreadPoolExecutor(options.jobs) as pool:
+        parts = list(pool.map(lambda folder: run_folder(options, folder), folders))
+    results = [each for part in parts for each in report.per_test(part, options.root)]
+    report.print_counts(results)
+    report.print_failures(results, options.tracebacks)
+    failures = options.output / "failures.json"
+    failures.write_text(json.dumps([x for x in results if x["outcome"] == "failed"], indent=1))
+    print(f"\nEvery failure, with its traceback: {failures}")
+    return 0 if report.passed_share(results) >= REQUIRED_SHARE else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
