@@ -35,7 +35,7 @@ typedef struct {
 BRISK_API BRISK_MUST_USE brisk_status_t brisk_graph_create(brisk_graph_t** graph);
 BRISK_API void brisk_graph_destroy(brisk_graph_t* graph);
 
-// The first error since the last call. The graph is as it was before that error, and usable again.
+// The first error since the last call. The graph keeps all that preceded it, and is usable again.
 BRISK_API BRISK_MUST_USE brisk_status_t brisk_graph_take_status(brisk_graph_t* graph);
 
 // A run takes one argument for each parameter, in the order in which they were made.
@@ -51,6 +51,13 @@ BRISK_API brisk_value_t brisk_graph_scalar(brisk_graph_t* graph, brisk_dtype_t d
 BRISK_API brisk_value_t brisk_graph_apply(brisk_graph_t* graph, brisk_op_t op,
                                           const brisk_value_t* inputs, int input_count,
                                           const brisk_ints_t* attributes, int attribute_count);
+
+// Adds an op that has a body. The graph shares `body`, which can no longer be changed, and which
+// the caller may destroy at any time. Bodies nest at most 32 deep.
+BRISK_API brisk_value_t brisk_graph_apply_body(brisk_graph_t* graph, brisk_op_t op,
+                                               brisk_graph_t* body, const brisk_value_t* inputs,
+                                               int input_count, const brisk_ints_t* attributes,
+                                               int attribute_count);
 
 // Short forms for the ops that have no attributes.
 BRISK_API brisk_value_t brisk_graph_unary(brisk_graph_t* graph, brisk_op_t op, brisk_value_t x);

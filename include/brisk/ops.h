@@ -71,7 +71,10 @@ typedef enum {
   // nothing: it gathers zeros and scatters nowhere. BRISK_OP_CHECK_RANGE makes that an error.
   BRISK_OP_GATHER,       // (x, indices) -> slices
   BRISK_OP_SCATTER_SET,  // (x, indices, slices): of equal rows the last one wins
-  BRISK_OP_SCATTER_ADD,  // (x, indices, slices)
+  BRISK_OP_SCATTER_ADD,  // (x, indices, slices), and so are the next three
+  BRISK_OP_SCATTER_MUL,
+  BRISK_OP_SCATTER_MAX,
+  BRISK_OP_SCATTER_MIN,
   // (x: int32; low, high) -> x. The run fails unless low <= x < high throughout. Like any op, it
   // is dropped if nothing uses its result.
   BRISK_OP_CHECK_RANGE,
@@ -100,6 +103,25 @@ typedef enum {
   BRISK_OP_WINDOW_MAX_GRAD,   // (x, gradient; ...): to each window's first maximum
   BRISK_OP_WINDOW_SUM,        // (x; stride, low, high, dilation, size)
   BRISK_OP_WINDOW_SUM_GRAD,   // (gradient; ..., shape)
+
+  // These three have a body, and are made by brisk_graph_apply_body. Input i goes to the body's
+  // parameter i. In a loop, the parameters that the body updates are the state from turn to turn.
+  //
+  // (inputs...; length, sequences, reverse). The first `sequences` inputs have an extra leading
+  // axis of `length`, and each turn gets one slice of them. They cannot be updated.
+  BRISK_OP_SCAN,
+  // (inputs...). Turns while parameter 0, a bool scalar, is true. No outputs, and no gradient.
+  BRISK_OP_WHILE,
+  // (y, inputs...) -> y, but backward the body runs, with y's gradient in place of y. Its output i
+  // is the gradient for input i + 1. The other inputs get none.
+  BRISK_OP_CUSTOM_GRADIENT,
+  BRISK_OP_LOOP_RESULT,  // (loop; kind, index), the only use of a loop's own value
 } brisk_op_t;
+
+typedef enum {
+  BRISK_LOOP_FINAL,    // of the state in parameter `index`, after the last turn
+  BRISK_LOOP_OUTPUTS,  // output `index` of each turn of a scan, stacked in the sequences' order
+  BRISK_LOOP_HISTORY,  // likewise the state in parameter `index`, as each turn began
+} brisk_loop_result_t;
 
 #endif  // BRISK_OPS_H_

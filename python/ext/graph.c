@@ -67,8 +67,9 @@ static PyObject* apply(PyObject* Py_UNUSED(module), PyObject* arguments) {
   PyObject* input_list = NULL;
   PyObject* lists = NULL;
   const char* label = NULL;
-  if (!PyArg_ParseTuple(arguments, "O&iO!O!z", to_graph, &graph, &op, &PyList_Type, &input_list,
-                        &PyTuple_Type, &lists, &label)) {
+  brisk_graph_t* body = NULL;
+  if (!PyArg_ParseTuple(arguments, "O&iO!O!z|O&", to_graph, &graph, &op, &PyList_Type, &input_list,
+                        &PyTuple_Type, &lists, &label, to_graph, &body)) {
     return NULL;
   }
   int64_t storage[BRISK_MAX_ATTRIBUTES][BRISK_MAX_RANK];
@@ -81,8 +82,9 @@ static PyObject* apply(PyObject* Py_UNUSED(module), PyObject* arguments) {
   brisk_value_t* inputs = read_values(input_list);
   if (!inputs) return NULL;
   brisk_graph_set_label(graph, label);
-  brisk_value_t value = brisk_graph_apply(
-      graph, (brisk_op_t)op, inputs, (int)PyList_Size(input_list), attributes, attribute_count);
+  brisk_value_t value =
+      brisk_graph_apply_body(graph, (brisk_op_t)op, body, inputs, (int)PyList_Size(input_list),
+                             attributes, attribute_count);
   brisk_graph_set_label(graph, NULL);
   PyMem_Free(inputs);
   if (raised(brisk_graph_take_status(graph))) return NULL;

@@ -25,6 +25,7 @@ def apply(
     inputs: list[int],
     attributes: tuple[tuple[int, ...], ...],
     label: str | None,
+    body: Graph = ...,
     /,
 ) -> tuple[int, Type]: ...
 def gradient(graph: Graph, loss: int, values: list[int], /) -> list[int]: ...

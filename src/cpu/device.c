@@ -18,15 +18,18 @@ typedef struct {
   size_t memory_bytes;
 } cpu_device_t;
 
-static void* data_of(const brisk_buffer_t* buffer) {
-  return ((const brisk_cpu_buffer_t*)buffer)->data;
-}
+typedef struct {
+  brisk_buffer_t base;
+  void* data;
+} cpu_buffer_t;
+
+static void* data_of(const brisk_buffer_t* buffer) { return ((const cpu_buffer_t*)buffer)->data; }
 
 static brisk_status_t create_buffer(brisk_device_t* device, const brisk_type_t* type,
                                     brisk_buffer_t** buffer) {
   (void)device;
-  size_t header = brisk_align(sizeof(brisk_cpu_buffer_t));
-  brisk_cpu_buffer_t* created = brisk_allocate_aligned(header + brisk_type_bytes(type));
+  size_t header = brisk_align(sizeof(cpu_buffer_t));
+  cpu_buffer_t* created = brisk_allocate_aligned(header + brisk_type_bytes(type));
   if (!created) {
     return brisk_fail(BRISK_CODE_OUT_OF_MEMORY, "out of memory for %s, which takes %zu bytes",
                       brisk_type_name(type).text, brisk_type_bytes(type));
@@ -87,13 +90,20 @@ static brisk_status_t reserve_memory(cpu_device_t* device, size_t bytes) {
   return BRISK_OK;
 }
 
+static brisk_status_t run_with_pool(cpu_device_t* device, const brisk_call_t* call) {
+  const brisk_cpu_program_t* program = (const brisk_cpu_program_t*)call->program;
+  BRISK_TRY(reserve_memory(device, program->memory_bytes));
+  void** port = brisk_cpu_program_ports(program, device->memory);
+  for (int i = 0; i < program->base.parameter_count; i++) *port++ = data_of(call->arguments[i]);
+  for (int i = 0; i < program->base.output_count; i++) *port++ = data_of(call->results[i]);
+  return brisk_cpu_program_run(program, device->memory, device->base.pool);
+}
+
 static brisk_status_t run(const brisk_call_t* call) {
-  cpu_device_t* device = (cpu_device_t*)call->program->device;
-  BRISK_TRY(brisk_pool_acquire(device->base.pool));
-  brisk_status_t status =
-      reserve_memory(device, ((const brisk_cpu_program_t*)call->program)->memory_bytes);
-  if (!status) status = brisk_cpu_program_run(call, device->memory);
-  brisk_pool_release(device->base.pool);
+  brisk_device_t* device = call->program->device;
+  BRISK_TRY(brisk_pool_acquire(device->pool));
+  brisk_status_t status = run_with_pool((cpu_device_t*)device, call);
+  brisk_pool_release(device->pool);
   return status;
 }
 

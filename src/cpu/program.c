@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/allocator.h"
+#include "cpu/control_flow.h"
 #include "cpu/fusion/loop.h"
 #include "cpu/legalize.h"
 #include "passes/simplify.h"
@@ -14,23 +15,35 @@ static brisk_status_t plan_steps(brisk_cpu_program_t* program, const brisk_sched
   if (!program->steps) return brisk_out_of_memory("a program's steps");
   for (int i = 0; i < program->step_count; i++) {
     const brisk_group_t* group = schedule->groups[i];
-    BRISK_TRY(group->is_loop ? brisk_plan_loop(planner, schedule, group, &program->steps[i])
-                             : brisk_plan_node(planner, group->first->node, &program->steps[i]));
+    const brisk_node_t* node = group->first->node;
+    brisk_step_t* step = &program->steps[i];
+    if (node->body) {
+      brisk_cpu_program_t* body = NULL;
+      BRISK_TRY(brisk_cpu_program_create(node->body, planner->isa, planner->threads, &body));
+      body->next_body = program->first_body;
+      program->first_body = body;
+      BRISK_TRY(brisk_plan_control_flow(planner, group, body, step));
+    } else {
+      BRISK_TRY(group->is_fused_loop ? brisk_plan_loop(planner, schedule, group, step)
+                                     : brisk_plan_node(planner, node, step));
+    }
   }
   return BRISK_OK;
 }
 
 static brisk_status_t adopt_plan(brisk_cpu_program_t* program, const brisk_memory_plan_t* plan) {
+  size_t port_count = program->graph->parameters.count + program->graph->outputs.count;
   size_t access_count = 0;
   size_t scratch_bytes = 0;
   for (int i = 0; i < program->step_count; i++) {
     const brisk_step_t* step = &program->steps[i];
     access_count += step->access_count;
+    program->can_fail |= step->can_fail;
     if (step->scratch_bytes > scratch_bytes) scratch_bytes = step->scratch_bytes;
   }
   program->scratch_offset = plan->arena_bytes;
   program->pointers_offset = program->scratch_offset + brisk_align(scratch_bytes);
-  program->memory_bytes = program->pointers_offset + access_count * sizeof(void*);
+  program->memory_bytes = program->pointers_offset + (port_count + access_count) * sizeof(void*);
 
   program->places = brisk_arena_allocate(&program->arena, access_count, sizeof(brisk_place_t));
   program->moves =
@@ -84,33 +97,37 @@ brisk_status_t brisk_cpu_program_create(const brisk_graph_t* graph, const brisk_
 }
 
 void brisk_cpu_program_destroy(brisk_cpu_program_t* program) {
+  while (program->first_body) {
+    brisk_cpu_program_t* body = program->first_body;
+    program->first_body = body->next_body;
+    brisk_cpu_program_destroy(body);
+  }
   brisk_graph_destroy(program->graph);
   brisk_arena_release(&program->arena);
   brisk_free(program);
 }
 
-static void* address_of(const brisk_place_t* place, const brisk_call_t* call, char* memory) {
+static void* address_of(const brisk_place_t* place, void* const* ports, char* memory) {
   if (place->port == BRISK_IN_ARENA) return memory + place->offset;
-  if (place->port == BRISK_IN_CONSTANT) return (char*)place->constant + place->offset;
-  int result = place->port - call->program->parameter_count;
-  const brisk_buffer_t* buffer = result < 0 ? call->arguments[place->port] : call->results[result];
-  return (char*)((const brisk_cpu_buffer_t*)buffer)->data + place->offset;
+  return (char*)(place->port == BRISK_IN_CONSTANT ? place->constant : ports[place->port]) +
+         place->offset;
 }
 
-brisk_status_t brisk_cpu_program_run(const brisk_call_t* call, void* memory) {
-  const brisk_cpu_program_t* program = (const brisk_cpu_program_t*)call->program;
-  brisk_workspace_t workspace = {program->base.device->pool,
-                                 (char*)memory + program->scratch_offset};
-  void** data = (void**)((char*)memory + program->pointers_offset);
+brisk_status_t brisk_cpu_program_run(const brisk_cpu_program_t* program, void* memory,
+                                     brisk_pool_t* pool) {
+  brisk_workspace_t workspace = {pool, (char*)memory + program->scratch_offset};
+  void** ports = brisk_cpu_program_ports(program, memory);
+  void** data = ports + program->graph->parameters.count + program->graph->outputs.count;
   const brisk_place_t* place = program->places;
-  for (const brisk_step_t* step = program->steps; step < program->steps + program->step_count;
-       step++) {
-    for (int i = 0; i < step->access_count; i++) data[i] = address_of(place++, call, memory);
+  for (int s = 0; s < program->step_count; s++) {
+    const brisk_step_t* step = &program->steps[s];
+    for (int i = 0; i < step->access_count; i++) data[i] = address_of(place++, ports, memory);
     BRISK_TRY(step->run(step->plan, data, &workspace));
   }
   for (int i = 0; i < program->move_count; i++) {
     const brisk_move_t* move = &program->moves[i];
-    memcpy(address_of(&move->to, call, memory), address_of(&move->from, call, memory), move->bytes);
+    memcpy(address_of(&move->to, ports, memory), address_of(&move->from, ports, memory),
+           move->bytes);
   }
   return BRISK_OK;
 }

@@ -183,6 +183,12 @@ static void choose_tuned_kernel(const brisk_planner_t* planner, plan_t* plan, br
   }
 }
 
+brisk_access_t brisk_read_of(const brisk_planner_t* planner, const brisk_node_t* operand) {
+  const brisk_source_t* source = &planner->sources[operand->value];
+  int64_t size = (int64_t)brisk_dtypes[operand->type.dtype].size;
+  return (brisk_access_t){.value = source->base->value, .offset = source->layout.offset * size};
+}
+
 brisk_status_t brisk_plan_node(const brisk_planner_t* planner, const brisk_node_t* node,
                                brisk_step_t* step) {
   int inputs = node->input_count;
@@ -194,10 +200,8 @@ brisk_status_t brisk_plan_node(const brisk_planner_t* planner, const brisk_node_
   if (!plan || !accesses || !copies) return brisk_out_of_memory("a program's steps");
 
   for (int i = 0; i < inputs; i++) {
-    const brisk_source_t* source = &planner->sources[node->inputs[i]->value];
-    int64_t size = (int64_t)brisk_dtypes[source->base->type.dtype].size;
-    accesses[i].value = source->base->value;
-    accesses[i].offset = is_copy ? 0 : source->layout.offset * size;
+    accesses[i] = brisk_read_of(planner, node->inputs[i]);
+    if (is_copy) accesses[i].offset = 0;  // its layouts have the offset
   }
   accesses[inputs] = (brisk_access_t){.value = node->value, .is_write = true};
   *plan = (plan_t){.node = node, .isa = planner->isa, .copies = copies};

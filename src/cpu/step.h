@@ -54,6 +54,9 @@ typedef struct {
   const brisk_source_t* sources;  // by value
 } brisk_planner_t;
 
+// For an operand that is dense: its data then points to its first element.
+brisk_access_t brisk_read_of(const brisk_planner_t* planner, const brisk_node_t* operand);
+
 // The step for one node on its own: a tuned kernel if there is one, else its reference loop.
 BRISK_MUST_USE brisk_status_t brisk_plan_node(const brisk_planner_t* planner,
                                               const brisk_node_t* node, brisk_step_t* step);

@@ -76,11 +76,14 @@ static brisk_status_t check_call(brisk_op_t op, const brisk_value_t* inputs, int
   return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "%s: a list is NULL or of negative length", name);
 }
 
-brisk_value_t brisk_graph_apply(brisk_graph_t* graph, brisk_op_t op, const brisk_value_t* inputs,
-                                int input_count, const brisk_ints_t* attributes,
-                                int attribute_count) {
+brisk_value_t brisk_graph_apply_body(brisk_graph_t* graph, brisk_op_t op, brisk_graph_t* body,
+                                     const brisk_value_t* inputs, int input_count,
+                                     const brisk_ints_t* attributes, int attribute_count) {
   if (graph->status) return BRISK_NO_VALUE;
   brisk_status_t status = check_call(op, inputs, input_count, attributes, attribute_count);
+  if (body == graph && !status)
+    status = brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "a graph cannot be its own body");
+  if (body && !status) status = brisk_graph_verify(body);
   if (status) return brisk_graph_fail(graph, status);
   const brisk_node_t** nodes = (const brisk_node_t**)brisk_allocate(input_count, sizeof(void*));
   if (!nodes) return brisk_graph_fail(graph, brisk_out_of_memory("a graph's nodes"));
@@ -89,11 +92,19 @@ brisk_value_t brisk_graph_apply(brisk_graph_t* graph, brisk_op_t op, const brisk
   if (brisk_ops[op].family == BRISK_FAMILY_ELEMENTWISE) {
     broadcast_together(graph, nodes, input_count);
   }
-  brisk_value_t value = brisk_graph_append(
-      graph, &(brisk_node_t){
-                 .op = op, .input_count = input_count, .inputs = nodes, .attributes = attributes});
+  brisk_value_t value = brisk_graph_append(graph, &(brisk_node_t){.op = op,
+                                                                  .input_count = input_count,
+                                                                  .inputs = nodes,
+                                                                  .attributes = attributes,
+                                                                  .body = body});
   brisk_free((void*)nodes);
   return value;
+}
+
+brisk_value_t brisk_graph_apply(brisk_graph_t* graph, brisk_op_t op, const brisk_value_t* inputs,
+                                int input_count, const brisk_ints_t* attributes,
+                                int attribute_count) {
+  return brisk_graph_apply_body(graph, op, NULL, inputs, input_count, attributes, attribute_count);
 }
 
 brisk_value_t brisk_graph_unary(brisk_graph_t* graph, brisk_op_t op, brisk_value_t x) {

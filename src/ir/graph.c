@@ -8,11 +8,14 @@
 
 brisk_status_t brisk_graph_create(brisk_graph_t** graph) {
   *graph = brisk_allocate(1, sizeof **graph);
-  return *graph ? BRISK_OK : brisk_out_of_memory("a graph");
+  if (!*graph) return brisk_out_of_memory("a graph");
+  (*graph)->sharers = 1;
+  return BRISK_OK;
 }
 
 void brisk_graph_destroy(brisk_graph_t* graph) {
-  if (!graph) return;
+  if (!graph || --graph->sharers > 0) return;
+  for (int i = 0; i < graph->nodes.count; i++) brisk_graph_destroy(graph->nodes.at[i]->body);
   brisk_free((void*)graph->nodes.at);
   brisk_free((void*)graph->parameters.at);
   brisk_free((void*)graph->updates.at);
@@ -62,6 +65,14 @@ static void push(brisk_node_list_t* list, const brisk_node_t* node) {
   list->at[list->count++] = node;
 }
 
+static bool accepts_changes(brisk_graph_t* graph) {
+  if (graph->is_body && !graph->status) {
+    graph->status =
+        brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "a graph that serves as a body cannot be changed");
+  }
+  return !graph->status;
+}
+
 static brisk_node_t* copy_node(brisk_arena_t* arena, const brisk_node_t* draft) {
   int attribute_count = brisk_op_attribute_count(draft->op);
   brisk_node_t* node = brisk_arena_copy(arena, draft, 1, sizeof *node);
@@ -82,7 +93,7 @@ static brisk_node_t* copy_node(brisk_arena_t* arena, const brisk_node_t* draft) 
 }
 
 brisk_value_t brisk_graph_append(brisk_graph_t* graph, const brisk_node_t* draft) {
-  if (graph->status) return BRISK_NO_VALUE;
+  if (!accepts_changes(graph)) return BRISK_NO_VALUE;
   brisk_type_t type;
   brisk_status_t status = brisk_node_infer(draft, &type);
   if (status) return brisk_graph_fail(graph, status);
@@ -97,6 +108,11 @@ brisk_value_t brisk_graph_append(brisk_graph_t* graph, const brisk_node_t* draft
   node->value = graph->nodes.count;
   node->label = graph->label;
   push(&graph->nodes, node);
+  if (node->body) {
+    node->body->is_body = true;
+    node->body->sharers++;
+    if (graph->depth <= node->body->depth) graph->depth = node->body->depth + 1;
+  }
   if (is_parameter) {
     node->parameter = graph->parameters.count;
     push(&graph->parameters, node);
@@ -111,16 +127,26 @@ void brisk_graph_set_label(brisk_graph_t* graph, const char* label) {
   if (label && !graph->label) brisk_graph_fail(graph, brisk_out_of_memory("a label"));
 }
 
-void brisk_graph_output(brisk_graph_t* graph, brisk_value_t value) {
+static const brisk_node_t* tensor_node(brisk_graph_t* graph, brisk_value_t value) {
   const brisk_node_t* node = brisk_graph_node(graph, value);
+  if (brisk_node_family(node) == BRISK_FAMILY_LOOP) {
+    brisk_graph_fail(graph, brisk_fail(BRISK_CODE_INVALID_ARGUMENT,
+                                       "value %d is a loop, not one of its results", value));
+  }
+  return node;
+}
+
+void brisk_graph_output(brisk_graph_t* graph, brisk_value_t value) {
+  const brisk_node_t* node = tensor_node(graph, value);
+  if (!accepts_changes(graph)) return;
   if (!reserve(&graph->outputs)) brisk_graph_fail(graph, brisk_out_of_memory("a graph's outputs"));
   if (!graph->status) push(&graph->outputs, node);
 }
 
 void brisk_graph_update(brisk_graph_t* graph, brisk_value_t parameter, brisk_value_t value) {
   const brisk_node_t* target = brisk_graph_node(graph, parameter);
-  const brisk_node_t* source = brisk_graph_node(graph, value);
-  if (graph->status) return;
+  const brisk_node_t* source = tensor_node(graph, value);
+  if (!accepts_changes(graph)) return;
   if (target->op != BRISK_OP_PARAMETER) {
     graph->status =
         brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "update: value %d is no parameter", parameter);

@@ -23,9 +23,15 @@ struct brisk_graph {
   brisk_arena_t arena;  // holds the nodes and all that they point to
   const char* label;
   brisk_status_t status;
+  int depth;             // of the bodies nested in it
+  _Atomic bool is_body;  // of some node, and so frozen
+  _Atomic int sharers;   // nodes that have it as their body, plus its creator
 };
 
-// Keeps `status` as the graph's error, unless it has one already. Gives BRISK_NO_VALUE.
+enum { BRISK_MAX_DEPTH = 32 };
+
+// Keeps `status` as the graph's error, unless it has one already. BRISK_OK changes nothing.
+// Gives BRISK_NO_VALUE.
 brisk_value_t brisk_graph_fail(brisk_graph_t* graph, brisk_status_t status);
 
 // The node of `value`. Where there is none, this records an error and gives a float scalar that

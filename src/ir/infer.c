@@ -27,8 +27,16 @@ static brisk_status_t check_attribute(const brisk_node_t* node, int index) {
 
 static brisk_status_t infer_by_row(const brisk_node_t* node, brisk_type_t* type) {
   const brisk_op_info_t* info = &brisk_ops[node->op];
-  int inputs = info->input_count == BRISK_VARIADIC ? (int)brisk_max(1, node->input_count)
+  int fewest = node->op == BRISK_OP_SCAN ? 0 : 1;
+  int inputs = info->input_count == BRISK_VARIADIC ? (int)brisk_max(fewest, node->input_count)
                                                    : info->input_count;
+  BRISK_REQUIRE(info->has_body == (node->body != NULL), "%s",
+                info->has_body ? "needs a body" : "takes no body");
+  for (int i = 0; i < node->input_count; i++) {
+    BRISK_REQUIRE((brisk_node_family(node->inputs[i]) == BRISK_FAMILY_LOOP) ==
+                      (node->op == BRISK_OP_LOOP_RESULT),
+                  "a loop is the input of loop_result, and of nothing else");
+  }
   BRISK_REQUIRE(node->input_count == inputs, "takes %d inputs", inputs);
   *type = inputs ? *brisk_node_input_type(node, 0) : node->type;
   if (inputs && !(brisk_dtypes[type->dtype].kind & info->kinds)) {

@@ -4,7 +4,7 @@
 
 #include "ir/op_table.h"
 
-// Strides, dilations and interior padding multiply sizes. This bound keeps that from overflowing.
+// Strides and dilations multiply sizes. This bound keeps that from overflowing.
 enum { BRISK_MAX_MULTIPLIER = 1 << 16 };
 
 // The type that `node` must have. Trusts only its op, its inputs, and the number of its
@@ -20,6 +20,8 @@ brisk_infer_fn brisk_infer_slice, brisk_infer_reverse, brisk_infer_pad, brisk_in
 brisk_infer_fn brisk_infer_gather, brisk_infer_scatter, brisk_infer_check_range;
 brisk_infer_fn brisk_infer_reduce, brisk_infer_arg_extreme, brisk_infer_argsort;
 brisk_infer_fn brisk_infer_along_axis, brisk_infer_dot, brisk_infer_window;
+brisk_infer_fn brisk_infer_scan, brisk_infer_while, brisk_infer_custom_gradient,
+    brisk_infer_loop_result;
 
 // For the rules: fails with this message unless `condition` holds.
 #define BRISK_REQUIRE(condition, ...)                                              \

@@ -13,6 +13,7 @@ typedef struct brisk_node {
   const brisk_ints_t* attributes;  // as many as the op's row in the table names
   const void* data;                // of a constant
   int parameter;                   // of a parameter: its position among the arguments
+  brisk_graph_t* body;             // or NULL
   const char* label;               // or NULL
 } brisk_node_t;
 
@@ -22,6 +23,8 @@ enum { BRISK_BROADCAST_SHAPE, BRISK_BROADCAST_AXES };
 enum { BRISK_SLICE_START, BRISK_SLICE_LIMIT, BRISK_SLICE_STRIDE };
 enum { BRISK_PAD_LOW, BRISK_PAD_HIGH, BRISK_PAD_INTERIOR };
 enum { BRISK_CHECK_LOW, BRISK_CHECK_HIGH };
+enum { BRISK_SCAN_LENGTH, BRISK_SCAN_SEQUENCES, BRISK_SCAN_REVERSE };
+enum { BRISK_RESULT_KIND, BRISK_RESULT_INDEX };
 enum { BRISK_DOT_BATCH = 0, BRISK_DOT_CONTRACT = 2 };  // plus the input's index
 enum {
   BRISK_WINDOW_STRIDE,
@@ -29,10 +32,10 @@ enum {
   BRISK_WINDOW_HIGH,
   BRISK_WINDOW_DILATION,
   BRISK_WINDOW_SIZE,
-  BRISK_WINDOW_GROUPS = BRISK_WINDOW_SIZE,  // a convolution's size is its filter's
   BRISK_WINDOW_SHAPE,
   BRISK_MAX_ATTRIBUTES,
 };
+enum { BRISK_WINDOW_GROUPS = BRISK_WINDOW_SIZE };  // a convolution's size is its filter's
 
 // For an attribute that is a list of one.
 static inline int64_t brisk_node_int(const brisk_node_t* node, int attribute) {

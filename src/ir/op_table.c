@@ -25,6 +25,8 @@ enum {
 #define UNARY(name, kinds) OP(name, ELEMENTWISE, 1, kinds, elementwise)
 #define BINARY(name, kinds) OP(name, ELEMENTWISE, 2, kinds, elementwise)
 #define REDUCE(name, kinds, by) OP(name, REDUCTION, 1, kinds, reduce), {LIST("axes")}, BRISK_OP_##by
+#define SCATTER(name, kinds, by) OP(name, SCATTER, 3, kinds, scatter), .combiner = BRISK_OP_##by
+#define WITH_BODY(name, family, rule) .has_body = true, OP(name, family, BRISK_VARIADIC, ANY, rule)
 
 const brisk_op_info_t brisk_ops[BRISK_OP_COUNT] = {
   [BRISK_OP_PARAMETER]     = {OP("parameter", OTHER, 0, ANY, leaf)},
@@ -88,8 +90,11 @@ const brisk_op_info_t brisk_ops[BRISK_OP_COUNT] = {
   [BRISK_OP_CONCAT]        = {OP("concat", OTHER, BRISK_VARIADIC, ANY, concat), {ONE("axis")}},
 
   [BRISK_OP_GATHER]        = {OP("gather", OTHER, 2, ANY, gather)},
-  [BRISK_OP_SCATTER_SET]   = {OP("scatter_set", OTHER, 3, ANY, scatter)},
-  [BRISK_OP_SCATTER_ADD]   = {OP("scatter_add", OTHER, 3, NUMBER, scatter)},
+  [BRISK_OP_SCATTER_SET]   = {OP("scatter_set", SCATTER, 3, ANY, scatter)},
+  [BRISK_OP_SCATTER_ADD]   = {SCATTER("scatter_add", NUMBER, ADD)},
+  [BRISK_OP_SCATTER_MUL]   = {SCATTER("scatter_mul", NUMBER, MUL)},
+  [BRISK_OP_SCATTER_MAX]   = {SCATTER("scatter_max", ANY, MAX)},
+  [BRISK_OP_SCATTER_MIN]   = {SCATTER("scatter_min", ANY, MIN)},
   [BRISK_OP_CHECK_RANGE]   = {OP("check_range", OTHER, 1, ANY, check_range),
                               {ONE("low"), ONE("high")}},
 
@@ -118,6 +123,13 @@ const brisk_op_info_t brisk_ops[BRISK_OP_COUNT] = {
                                  {SLIDING, SPATIAL("size")}},
   [BRISK_OP_WINDOW_SUM_GRAD]  = {OP("window_sum_grad", WINDOW, 1, FLOAT, window),
                                  {SLIDING, SPATIAL("size"), PER_AXIS("shape")}},
+
+  [BRISK_OP_SCAN]            = {WITH_BODY("scan", LOOP, scan),
+                                {ONE("length"), ONE("sequences"), ONE("reverse")}},
+  [BRISK_OP_WHILE]           = {WITH_BODY("while", LOOP, while)},
+  [BRISK_OP_CUSTOM_GRADIENT] = {WITH_BODY("custom_gradient", OTHER, custom_gradient)},
+  [BRISK_OP_LOOP_RESULT]     = {OP("loop_result", OTHER, 1, ANY, loop_result),
+                                {ONE("kind"), ONE("index")}},
 };
 // clang-format on
 

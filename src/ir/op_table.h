@@ -3,10 +3,12 @@
 #ifndef BRISK_IR_OP_TABLE_H_
 #define BRISK_IR_OP_TABLE_H_
 
+#include <stdbool.h>
+
 #include "base/status.h"
 #include "ir/node.h"
 
-enum { BRISK_OP_COUNT = BRISK_OP_WINDOW_SUM_GRAD + 1 };
+enum { BRISK_OP_COUNT = BRISK_OP_LOOP_RESULT + 1 };
 enum { BRISK_VARIADIC = -1 };
 
 typedef enum {
@@ -15,6 +17,8 @@ typedef enum {
   BRISK_FAMILY_VIEW,         // each element of the result is one element of the input
   BRISK_FAMILY_REDUCTION,    // folds the axes in attribute 0 with the row's combiner
   BRISK_FAMILY_WINDOW,       // described by a brisk_geometry_t
+  BRISK_FAMILY_SCATTER,      // folds slices into its input with the row's combiner
+  BRISK_FAMILY_LOOP,         // has a body, and gives its results to BRISK_OP_LOOP_RESULT nodes
 } brisk_family_t;
 
 typedef enum {
@@ -41,6 +45,7 @@ typedef struct {
   brisk_infer_fn* infer;
   brisk_attribute_info_t attributes[BRISK_MAX_ATTRIBUTES];
   brisk_op_t combiner;
+  bool has_body;
 } brisk_op_info_t;
 
 extern const brisk_op_info_t brisk_ops[BRISK_OP_COUNT];

@@ -71,17 +71,25 @@ static void print_node(brisk_text_t* text, const brisk_node_t* node) {
   brisk_text_append(text, ")%s%s\n", node->label ? "  # " : "", node->label ? node->label : "");
 }
 
-brisk_status_t brisk_graph_print(const brisk_graph_t* graph, char** text) {
-  brisk_text_t lines = {0};
-  for (int i = 0; i < graph->nodes.count; i++) print_node(&lines, graph->nodes.at[i]);
+static void print_graph(brisk_text_t* text, const brisk_graph_t* graph, int indent) {
+  for (int i = 0; i < graph->nodes.count; i++) {
+    brisk_text_append(text, "%*s", indent, "");
+    print_node(text, graph->nodes.at[i]);
+    if (graph->nodes.at[i]->body) print_graph(text, graph->nodes.at[i]->body, indent + 2);
+  }
   for (int i = 0; i < graph->updates.count; i++) {
     if (!graph->updates.at[i]) continue;
-    brisk_text_append(&lines, "update %%%d <- %%%d\n", graph->parameters.at[i]->value,
+    brisk_text_append(text, "%*supdate %%%d <- %%%d\n", indent, "", graph->parameters.at[i]->value,
                       graph->updates.at[i]->value);
   }
   for (int i = 0; i < graph->outputs.count; i++) {
-    brisk_text_append(&lines, "output %%%d\n", graph->outputs.at[i]->value);
+    brisk_text_append(text, "%*soutput %%%d\n", indent, "", graph->outputs.at[i]->value);
   }
+}
+
+brisk_status_t brisk_graph_print(const brisk_graph_t* graph, char** text) {
+  brisk_text_t lines = {0};
+  print_graph(&lines, graph, 0);
   *text = brisk_text_finish(&lines);
   return *text ? BRISK_OK : brisk_out_of_memory("a graph's text");
 }

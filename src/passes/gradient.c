@@ -4,13 +4,16 @@
 
 typedef struct {
   bool varies;  // with one of the values that the gradient is taken for
+  bool has_varying_input;
   brisk_value_t gradient;
+  const brisk_seed_t* seeds;  // a loop has these instead
 } tape_entry_t;
 
 static brisk_value_t edge_gradient(const brisk_edge_t* edge) {
   switch (brisk_node_family(edge->node)) {
     case BRISK_FAMILY_ELEMENTWISE: return brisk_elementwise_gradient(edge);
     case BRISK_FAMILY_WINDOW: return brisk_window_gradient(edge);
+    case BRISK_FAMILY_SCATTER: return brisk_scatter_gradient(edge);
     default: return brisk_structural_gradient(edge);
   }
 }
@@ -19,27 +22,64 @@ static void mark_varying(const brisk_graph_t* graph, int node_count, tape_entry_
   for (int value = 0; value < node_count; value++) {
     const brisk_node_t* node = graph->nodes.at[value];
     tape[value].gradient = BRISK_NO_VALUE;
-    if (!brisk_dtype_is_float(node->type.dtype)) continue;
+    bool is_float =
+        brisk_dtype_is_float(node->type.dtype) || brisk_node_family(node) == BRISK_FAMILY_LOOP;
+    if (!is_float || node->op == BRISK_OP_STOP_GRADIENT) continue;
     for (int i = 0; i < node->input_count; i++) {
-      tape[value].varies |= tape[node->inputs[i]->value].varies;
+      tape[value].has_varying_input |= tape[node->inputs[i]->value].varies;
     }
+    tape[value].varies |= tape[value].has_varying_input;
   }
 }
 
-static void propagate(brisk_graph_t* graph, const brisk_node_t* node, tape_entry_t* tape) {
+static void add_share(brisk_graph_t* graph, tape_entry_t* entry, brisk_value_t share) {
+  entry->gradient = brisk_add_gradients(graph, entry->gradient, share);
+}
+
+static bool seed_loop(const brisk_node_t* result, tape_entry_t* tape, brisk_arena_t* arena) {
+  tape_entry_t* loop = &tape[result->inputs[0]->value];
+  brisk_seed_t seed = {result, tape[result->value].gradient, loop->seeds};
+  loop->seeds = brisk_arena_copy(arena, &seed, 1, sizeof seed);
+  return loop->seeds != NULL;
+}
+
+static bool propagate_through_body(brisk_graph_t* graph, const brisk_node_t* node,
+                                   tape_entry_t* tape, brisk_arena_t* arena) {
+  bool* wanted = brisk_arena_allocate(arena, node->input_count, sizeof *wanted);
+  brisk_value_t* shares = brisk_arena_allocate(arena, node->input_count, sizeof *shares);
+  if (!wanted || !shares) return false;
+  for (int i = 0; i < node->input_count; i++) {
+    wanted[i] = tape[node->inputs[i]->value].varies;
+    shares[i] = BRISK_NO_VALUE;
+  }
+  brisk_fan_t fan = {graph, arena, node, wanted, shares};
+  if (node->op == BRISK_OP_CUSTOM_GRADIENT) {
+    brisk_custom_gradient(&fan, tape[node->value].gradient);
+  } else {
+    brisk_loop_gradient(&fan, tape[node->value].seeds);
+  }
+  for (int i = 0; i < node->input_count; i++) {
+    if (wanted[i]) add_share(graph, &tape[node->inputs[i]->value], shares[i]);
+  }
+  return true;
+}
+
+// False if memory ran out.
+static bool propagate(brisk_graph_t* graph, const brisk_node_t* node, tape_entry_t* tape,
+                      brisk_arena_t* arena) {
+  const tape_entry_t* own = &tape[node->value];
+  if (!own->has_varying_input || (own->gradient == BRISK_NO_VALUE && !own->seeds)) return true;
   graph->label = node->label;
+  if (node->op == BRISK_OP_LOOP_RESULT) return seed_loop(node, tape, arena);
+  if (node->body) return propagate_through_body(graph, node, tape, arena);
   // Weights tend to be later inputs. Taking their gradient first lets the activation die before
   // its own gradient is born.
   for (int i = node->input_count - 1; i >= 0; i--) {
     tape_entry_t* entry = &tape[node->inputs[i]->value];
-    if (!entry->varies) continue;
-    brisk_value_t share =
-        edge_gradient(&(brisk_edge_t){graph, node, i, tape[node->value].gradient});
-    if (share == BRISK_NO_VALUE) continue;
-    entry->gradient = entry->gradient == BRISK_NO_VALUE
-                          ? share
-                          : brisk_graph_binary(graph, BRISK_OP_ADD, entry->gradient, share);
+    if (entry->varies)
+      add_share(graph, entry, edge_gradient(&(brisk_edge_t){graph, node, i, own->gradient}));
   }
+  return true;
 }
 
 static brisk_status_t check_request(brisk_graph_t* graph, brisk_value_t loss,
@@ -73,7 +113,8 @@ void brisk_graph_gradient(brisk_graph_t* graph, brisk_value_t loss, const brisk_
     const char* label = graph->label;
     tape[loss].gradient = brisk_graph_scalar(graph, graph->nodes.at[loss]->type.dtype, 1);
     for (int value = loss; value >= 0 && !graph->status; value--) {
-      if (tape[value].gradient != BRISK_NO_VALUE) propagate(graph, graph->nodes.at[value], tape);
+      if (propagate(graph, graph->nodes.at[value], tape, &arena)) continue;
+      brisk_graph_fail(graph, brisk_out_of_memory("the gradient"));
     }
     graph->label = label;
 

@@ -77,35 +77,10 @@ static brisk_value_t of_concat(const brisk_edge_t* edge) {
                                 start + input_type(edge)->shape[axis]);
 }
 
-static brisk_value_t scatter(const brisk_edge_t* edge, brisk_op_t op, brisk_value_t x,
-                             brisk_value_t slices) {
-  brisk_value_t inputs[] = {x, edge->node->inputs[1]->value, slices};
-  return brisk_graph_apply(edge->graph, op, inputs, 3, NULL, 0);
-}
-
-static brisk_value_t gather(const brisk_edge_t* edge, brisk_value_t x) {
-  return brisk_graph_binary(edge->graph, BRISK_OP_GATHER, x, edge->node->inputs[1]->value);
-}
-
-// Which slices of a SCATTER_SET no later one overwrites: scatter their numbers and read them back.
-static brisk_value_t surviving_slices(const brisk_edge_t* edge) {
-  brisk_graph_t* graph = edge->graph;
-  brisk_type_t target = edge->node->type;
-  target.dtype = BRISK_INT64;
-  brisk_ints_t iota[] = {BRISK_INTS(BRISK_INT64), BRISK_INTS(brisk_type_elements(input_type(edge))),
-                         BRISK_INTS(0)};
-  brisk_value_t numbers =
-      reshape_to_input(edge, brisk_graph_apply(graph, BRISK_OP_IOTA, NULL, 0, iota, 3));
-  brisk_value_t written =
-      scatter(edge, BRISK_OP_SCATTER_SET, brisk_build_full(graph, &target, 0), numbers);
-  return brisk_graph_binary(graph, BRISK_OP_EQ, gather(edge, written), numbers);
-}
-
-static brisk_value_t of_scatter_set(const brisk_edge_t* edge) {
-  brisk_value_t zeros = brisk_build_full(edge->graph, brisk_node_input_type(edge->node, 2), 0);
-  if (edge->input == 0) return scatter(edge, BRISK_OP_SCATTER_SET, edge->upstream, zeros);
-  return brisk_build_select(edge->graph, surviving_slices(edge), gather(edge, edge->upstream),
-                            zeros);
+static brisk_value_t of_gather(const brisk_edge_t* edge) {
+  brisk_value_t inputs[] = {brisk_build_full(edge->graph, input_type(edge), 0),
+                            edge->node->inputs[1]->value, edge->upstream};
+  return brisk_graph_apply(edge->graph, BRISK_OP_SCATTER_ADD, inputs, 3, NULL, 0);
 }
 
 // Spreads a value with the reduction's shape back over the reduced axes.
@@ -210,10 +185,7 @@ brisk_value_t brisk_structural_gradient(const brisk_edge_t* edge) {
     case BRISK_OP_REVERSE: return brisk_build(graph, BRISK_OP_REVERSE, g, node->attributes[0]);
     case BRISK_OP_PAD: return of_pad(edge);
     case BRISK_OP_CONCAT: return of_concat(edge);
-    case BRISK_OP_GATHER:
-      return scatter(edge, BRISK_OP_SCATTER_ADD, brisk_build_full(graph, input_type(edge), 0), g);
-    case BRISK_OP_SCATTER_SET: return of_scatter_set(edge);
-    case BRISK_OP_SCATTER_ADD: return edge->input == 0 ? g : gather(edge, g);
+    case BRISK_OP_GATHER: return of_gather(edge);
     case BRISK_OP_REDUCE_SUM: return spread(edge, g);
     case BRISK_OP_REDUCE_PROD: return of_reduce_prod(edge);
     case BRISK_OP_REDUCE_MAX:

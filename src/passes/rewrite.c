@@ -7,31 +7,50 @@ static brisk_value_t keep(void* context, brisk_graph_t* target, const brisk_node
   return brisk_graph_append(target, draft);
 }
 
-static brisk_status_t copy_graph(const brisk_graph_t* source, brisk_rewrite_fn* rule, void* context,
-                                 brisk_arena_t* arena, brisk_graph_t* target) {
+// With `arguments`, they stand for the parameters. Gives each live node's new value, or NULL.
+static brisk_value_t* copy_nodes(const brisk_graph_t* source, const brisk_value_t* arguments,
+                                 brisk_rewrite_fn* rule, void* context, brisk_arena_t* arena,
+                                 brisk_graph_t* target) {
   const bool* live = brisk_graph_find_live(source, arena);
   brisk_value_t* mapped = brisk_arena_allocate(arena, source->nodes.count, sizeof *mapped);
-  if (!live || !mapped) return brisk_out_of_memory("a pass");
-
+  if (!live || !mapped) return NULL;
   for (int value = 0; value < source->nodes.count && !target->status; value++) {
     brisk_node_t draft = *source->nodes.at[value];
-    bool is_parameter = draft.op == BRISK_OP_PARAMETER;
-    if (!live[value] && !is_parameter) continue;
+    if (draft.op == BRISK_OP_PARAMETER) {
+      mapped[value] = arguments ? arguments[draft.parameter] : brisk_graph_append(target, &draft);
+      continue;
+    }
+    if (!live[value]) continue;
     const brisk_node_t** inputs =
         (const brisk_node_t**)brisk_arena_allocate(arena, draft.input_count, sizeof(void*));
-    if (!inputs) return brisk_out_of_memory("a pass");
+    if (!inputs) return NULL;
     for (int i = 0; i < draft.input_count; i++) {
       inputs[i] = brisk_graph_node(target, mapped[draft.inputs[i]->value]);
     }
     draft.inputs = inputs;
     brisk_graph_set_label(target, draft.label);
-    mapped[value] = (is_parameter ? keep : rule)(context, target, &draft);
+    mapped[value] = rule(context, target, &draft);
     const brisk_type_t* type = &brisk_graph_node(target, mapped[value])->type;
-    if (!target->status && !brisk_type_equal(type, &draft.type)) {
-      return brisk_fail(BRISK_CODE_INTERNAL, "a pass turned %s into %s",
-                        brisk_type_name(&draft.type).text, brisk_type_name(type).text);
-    }
+    if (brisk_type_equal(type, &draft.type)) continue;
+    brisk_graph_fail(target,
+                     brisk_fail(BRISK_CODE_INTERNAL, "a pass turned %s into %s",
+                                brisk_type_name(&draft.type).text, brisk_type_name(type).text));
   }
+  brisk_graph_set_label(target, NULL);
+  return mapped;
+}
+
+const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph_t* source,
+                                        const brisk_value_t* arguments, brisk_arena_t* arena) {
+  const brisk_value_t* mapped = copy_nodes(source, arguments, keep, NULL, arena, target);
+  if (!mapped) brisk_graph_fail(target, brisk_out_of_memory("a pass"));
+  return target->status ? NULL : mapped;
+}
+
+static brisk_status_t copy_graph(const brisk_graph_t* source, brisk_rewrite_fn* rule, void* context,
+                                 brisk_arena_t* arena, brisk_graph_t* target) {
+  const brisk_value_t* mapped = copy_nodes(source, NULL, rule, context, arena, target);
+  if (!mapped) return brisk_out_of_memory("a pass");
   for (int i = 0; i < source->outputs.count; i++) {
     brisk_graph_output(target, mapped[source->outputs.at[i]->value]);
   }

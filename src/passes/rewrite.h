@@ -15,4 +15,9 @@ BRISK_MUST_USE brisk_status_t brisk_graph_rewrite(const brisk_graph_t* source,
                                                   brisk_rewrite_fn* rule, void* context,
                                                   brisk_graph_t** result);
 
+// Adds the nodes of `source` to `target`, with `arguments` in place of its parameters. Gives the
+// new value for each old one, in `arena`; or NULL, with the error in `target`.
+const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph_t* source,
+                                        const brisk_value_t* arguments, brisk_arena_t* arena);
+
 #endif  // BRISK_PASSES_REWRITE_H_

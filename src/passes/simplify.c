@@ -63,6 +63,7 @@ static node_t drop_no_op(simplifier_t* simplifier, node_t draft) {
   (void)simplifier;
   switch (draft->op) {
     case BRISK_OP_STOP_GRADIENT:
+    case BRISK_OP_CUSTOM_GRADIENT:
     case BRISK_OP_CONVERT:
     case BRISK_OP_BITCAST:
     case BRISK_OP_RESHAPE:

@@ -79,6 +79,7 @@ static brisk_member_t* base_of(const scheduler_t* scheduler, const brisk_node_t*
 }
 
 static bool is_computed(const scheduler_t* scheduler, const brisk_node_t* node) {
+  if (brisk_node_family(node) == BRISK_FAMILY_LOOP || node->op == BRISK_OP_LOOP_RESULT) return true;
   return base_of(scheduler, node)->node == node && node->op != BRISK_OP_PARAMETER &&
          node->op != BRISK_OP_CONSTANT && brisk_type_elements(&node->type) > 0;
 }
@@ -148,10 +149,16 @@ static void collect_leaves(const scheduler_t* scheduler, const brisk_node_t* nod
   }
 }
 
+static void add_member(brisk_group_t* group, brisk_member_t* member) {
+  group->last->next = member;
+  group->last = member;
+  member->group = group;
+}
+
 // Adds the root to the loop if it fits, putting the loop off until last if its operands need that.
 static bool try_to_join(scheduler_t* scheduler, brisk_group_t* loop, brisk_member_t* root,
                         const leaves_t* leaves) {
-  if (!loop || !loop->is_loop) return false;
+  if (!loop || !loop->is_fused_loop) return false;
   int size = loop->size + scheduler->expressions[root->node->value].size;
   unsigned reduced_axes = reduced_axes_of(root->node);
   if (size > BRISK_MAX_LOOP_SIZE ||
@@ -171,9 +178,7 @@ static bool try_to_join(scheduler_t* scheduler, brisk_group_t* loop, brisk_membe
   if (must_wait) loop->position = scheduler->next_position++;
   loop->size = size;
   loop->reduced_axes |= reduced_axes;
-  loop->last->next = root;
-  loop->last = root;
-  root->group = loop;
+  add_member(loop, root);
   return true;
 }
 
@@ -196,9 +201,9 @@ static bool try_to_join_any(scheduler_t* scheduler, brisk_member_t* root, const 
   return false;
 }
 
-static void start_group(scheduler_t* scheduler, brisk_member_t* root, bool is_loop) {
+static void start_group(scheduler_t* scheduler, brisk_member_t* root, bool is_fused_loop) {
   root->group = &scheduler->groups[scheduler->schedule->group_count++];
-  *root->group = (brisk_group_t){.is_loop = is_loop,
+  *root->group = (brisk_group_t){.is_fused_loop = is_fused_loop,
                                  .first = root,
                                  .last = root,
                                  .size = scheduler->expressions[root->node->value].size,
@@ -213,12 +218,16 @@ static void note_reads(const scheduler_t* scheduler, brisk_group_t* reader,
     if (base->group == reader) continue;
     base->is_stored = true;
     if (base->group) base->group->has_readers = true;
-    if (reader->is_loop) scheduler->expressions[base->node->value].last_loop_reader = reader;
+    if (reader->is_fused_loop) scheduler->expressions[base->node->value].last_loop_reader = reader;
   }
 }
 
 static void place(scheduler_t* scheduler, brisk_member_t* member) {
   const brisk_node_t* node = member->node;
+  if (node->op == BRISK_OP_LOOP_RESULT) {
+    add_member(base_of(scheduler, node->inputs[0])->group, member);
+    return;
+  }
   if (!is_fused(scheduler, node)) {
     start_group(scheduler, member, false);
     note_reads(scheduler, member->group, node->inputs, node->input_count);

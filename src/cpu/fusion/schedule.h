@@ -12,9 +12,10 @@
 // Counts a loop's ops and their operands, and so bounds its instructions and slots.
 enum { BRISK_MAX_LOOP_SIZE = 120 };
 
-// The nodes of one step: the roots of a loop, or any other node alone.
+// The nodes of one step: the roots of a fused loop, a scan or while and then its results, or
+// any other node alone.
 typedef struct brisk_group {
-  bool is_loop;
+  bool is_fused_loop;
   struct brisk_member* first;
   struct brisk_member* last;
   int size;

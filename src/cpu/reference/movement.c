@@ -3,6 +3,7 @@
 
 #include "cpu/layout.h"
 #include "cpu/reference/reference.h"
+#include "ir/op_table.h"
 #include "ir/scalar.h"
 #include "ir/type.h"
 
@@ -84,19 +85,18 @@ void brisk_reference_gather(const brisk_node_t* node, const void* const* inputs,
   }
 }
 
-static void add_slice(brisk_dtype_t dtype, void* target, int64_t to, const void* source,
-                      int64_t from, int64_t count) {
+static void combine_slice(brisk_op_t combiner, brisk_dtype_t dtype, void* target, int64_t to,
+                          const void* source, int64_t from, int64_t count) {
   // An embedding's gradient comes this way, and float32 addition needs no widening to be exact.
-  if (dtype == BRISK_FLOAT32) {
+  if (combiner == BRISK_OP_ADD && dtype == BRISK_FLOAT32) {
     for (int64_t i = 0; i < count; i++)
       ((float*)target)[to + i] += ((const float*)source)[from + i];
     return;
   }
   for (int64_t i = 0; i < count; i++) {
-    brisk_scalar_store(
-        dtype, target, to + i,
-        brisk_scalar_apply(BRISK_OP_ADD, dtype, brisk_scalar_load(dtype, target, to + i),
-                           brisk_scalar_load(dtype, source, from + i)));
+    brisk_scalar_store(dtype, target, to + i,
+                       brisk_scalar_apply(combiner, dtype, brisk_scalar_load(dtype, target, to + i),
+                                          brisk_scalar_load(dtype, source, from + i)));
   }
 }
 
@@ -109,7 +109,8 @@ void brisk_reference_scatter(const brisk_node_t* node, const void* const* inputs
     if (node->op == BRISK_OP_SCATTER_SET) {
       move(node, result, start, inputs[2], row * indexing.width, indexing.width);
     } else {
-      add_slice(node->type.dtype, result, start, inputs[2], row * indexing.width, indexing.width);
+      combine_slice(brisk_ops[node->op].combiner, node->type.dtype, result, start, inputs[2],
+                    row * indexing.width, indexing.width);
     }
   }
 }

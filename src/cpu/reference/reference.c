@@ -69,14 +69,14 @@ static brisk_reference_fn* loop_for(const brisk_node_t* node) {
     case BRISK_FAMILY_VIEW: return brisk_reference_view;
     case BRISK_FAMILY_REDUCTION: return brisk_reference_reduce;
     case BRISK_FAMILY_WINDOW: return brisk_reference_window;
-    case BRISK_FAMILY_OTHER: break;
+    case BRISK_FAMILY_SCATTER: return brisk_reference_scatter;
+    default: break;
   }
   switch (node->op) {
     case BRISK_OP_PAD: return brisk_reference_pad;
     case BRISK_OP_CONCAT: return brisk_reference_concat;
     case BRISK_OP_GATHER: return brisk_reference_gather;
-    case BRISK_OP_SCATTER_SET:
-    case BRISK_OP_SCATTER_ADD: return brisk_reference_scatter;
+
     case BRISK_OP_ARGMAX:
     case BRISK_OP_ARGMIN: return brisk_reference_arg_extreme;
     case BRISK_OP_ARGSORT: return brisk_reference_argsort;

@@ -1,0 +1,78 @@
+// Shape inference for the ops that have a body, and for the results of loops.
+#include <inttypes.h>
+
+#include "ir/graph.h"
+#include "ir/infer.h"
+#include "ir/type.h"
+
+// A loop is no tensor, so it has an empty one's type.
+static const brisk_type_t loop_type = {BRISK_BOOL, 1, {0}};
+
+static brisk_status_t stack(const brisk_type_t* slice, int64_t length, brisk_type_t* stacked) {
+  BRISK_REQUIRE(slice->rank < BRISK_MAX_RANK, "a tensor has at most %d axes", BRISK_MAX_RANK);
+  *stacked = (brisk_type_t){slice->dtype, slice->rank + 1, {length}};
+  for (int axis = 0; axis < slice->rank; axis++) stacked->shape[axis + 1] = slice->shape[axis];
+  return BRISK_OK;
+}
+
+static brisk_status_t check_inputs(const brisk_node_t* node, int64_t sequences, int64_t length) {
+  const brisk_graph_t* body = node->body;
+  BRISK_REQUIRE(body->depth < BRISK_MAX_DEPTH, "bodies nest at most %d deep", BRISK_MAX_DEPTH);
+  BRISK_REQUIRE(body->parameters.count == node->input_count, "the body takes %d inputs",
+                body->parameters.count);
+  for (int i = 0; i < node->input_count; i++) {
+    brisk_type_t expected = body->parameters.at[i]->type;
+    if (i < sequences) BRISK_TRY(stack(&body->parameters.at[i]->type, length, &expected));
+    BRISK_REQUIRE(i >= sequences || !body->updates.at[i], "the body updates sequence %d", i);
+    BRISK_REQUIRE(brisk_type_equal(brisk_node_input_type(node, i), &expected),
+                  "input %d must be %s", i, brisk_type_name(&expected).text);
+  }
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_infer_scan(const brisk_node_t* node, brisk_type_t* type) {
+  int64_t length = brisk_node_int(node, BRISK_SCAN_LENGTH);
+  int64_t sequences = brisk_node_int(node, BRISK_SCAN_SEQUENCES);
+  BRISK_REQUIRE(length >= 0, "the length is negative");
+  BRISK_REQUIRE(sequences >= 0 && sequences <= node->input_count,
+                "there are not that many sequences");
+  *type = loop_type;
+  return check_inputs(node, sequences, length);
+}
+
+brisk_status_t brisk_infer_while(const brisk_node_t* node, brisk_type_t* type) {
+  BRISK_REQUIRE(type->dtype == BRISK_BOOL && type->rank == 0, "input 0 must be a bool scalar");
+  BRISK_REQUIRE(node->body->outputs.count == 0, "the body cannot have outputs");
+  *type = loop_type;
+  return check_inputs(node, 0, 0);
+}
+
+brisk_status_t brisk_infer_custom_gradient(const brisk_node_t* node, brisk_type_t* type) {
+  (void)type;
+  const brisk_node_list_t* gradients = &node->body->outputs;
+  BRISK_REQUIRE(gradients->count < node->input_count, "the body gives too many gradients");
+  for (int i = 0; i < gradients->count; i++) {
+    BRISK_REQUIRE(brisk_type_equal(&gradients->at[i]->type, brisk_node_input_type(node, i + 1)),
+                  "the gradient for input %d is %s", i + 1,
+                  brisk_type_name(&gradients->at[i]->type).text);
+  }
+  return check_inputs(node, 0, 0);
+}
+
+brisk_status_t brisk_infer_loop_result(const brisk_node_t* node, brisk_type_t* type) {
+  const brisk_node_t* loop = node->inputs[0];
+  int64_t kind = brisk_node_int(node, BRISK_RESULT_KIND);
+  int64_t index = brisk_node_int(node, BRISK_RESULT_INDEX);
+  bool is_scan = loop->op == BRISK_OP_SCAN;
+  BRISK_REQUIRE(kind == BRISK_LOOP_FINAL ||
+                    (is_scan && (kind == BRISK_LOOP_OUTPUTS || kind == BRISK_LOOP_HISTORY)),
+                "the loop has no results of this kind");
+  bool is_output = kind == BRISK_LOOP_OUTPUTS;
+  const brisk_node_list_t* list = is_output ? &loop->body->outputs : &loop->body->parameters;
+  int64_t first = is_scan && !is_output ? brisk_node_int(loop, BRISK_SCAN_SEQUENCES) : 0;
+  BRISK_REQUIRE(index >= first && index < list->count, "the index must be in [%" PRId64 ", %d)",
+                first, list->count);
+  *type = list->at[index]->type;
+  if (kind == BRISK_LOOP_FINAL) return BRISK_OK;
+  return stack(&list->at[index]->type, brisk_node_int(loop, BRISK_SCAN_LENGTH), type);
+}

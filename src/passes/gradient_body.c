@@ -1,0 +1,197 @@
+// The gradients of the ops that have a body.
+//
+// That of a scan is another scan, in the other direction. Each of its turns computes the forward
+// turn again from the state's history, and then takes that turn's gradient. So only the state is
+// kept from the forward pass, not what the body computes from it.
+#include "passes/gradient_rules.h"
+#include "passes/rewrite.h"
+
+static void* allocate(const brisk_fan_t* fan, size_t count, size_t size) {
+  void* memory = brisk_arena_allocate(fan->arena, count, size);
+  if (!memory) brisk_graph_fail(fan->graph, brisk_out_of_memory("the gradient"));
+  return memory;
+}
+
+static brisk_value_t* no_values(const brisk_fan_t* fan, int count) {
+  brisk_value_t* values = allocate(fan, count, sizeof *values);
+  for (int i = 0; values && i < count; i++) values[i] = BRISK_NO_VALUE;
+  return values;
+}
+
+void brisk_custom_gradient(const brisk_fan_t* fan, brisk_value_t upstream) {
+  const brisk_node_t* node = fan->node;
+  brisk_value_t* arguments = no_values(fan, node->input_count);
+  if (!arguments) return;
+  for (int i = 0; i < node->input_count; i++) arguments[i] = i ? node->inputs[i]->value : upstream;
+  const brisk_value_t* mapped = brisk_graph_inline(fan->graph, node->body, arguments, fan->arena);
+  for (int i = 0; mapped && i < node->body->outputs.count; i++) {
+    fan->shares[i + 1] = mapped[node->body->outputs.at[i]->value];
+  }
+}
+
+// The backward scan under construction. The arrays are by the forward body's parameter or output.
+typedef struct {
+  const brisk_fan_t* fan;
+  const brisk_graph_t* forward;
+  int sequences;
+  brisk_value_t* seeds[BRISK_LOOP_HISTORY + 1];  // the results' gradients, by kind
+
+  brisk_graph_t* body;
+  brisk_value_t* inputs;
+  brisk_value_t* arguments;  // these three and the seeds' slices are values of `body`
+  brisk_value_t* totals;     // the gradient so far, as state
+  brisk_value_t* turn_gradients;
+} backward_t;
+
+static brisk_value_t loop_result(brisk_graph_t* graph, brisk_value_t loop, int kind, int index) {
+  brisk_ints_t attributes[] = {BRISK_INTS(kind), BRISK_INTS(index)};
+  return brisk_graph_apply(graph, BRISK_OP_LOOP_RESULT, &loop, 1, attributes, 2);
+}
+
+// Gives the parameter that receives `input`, or a slice of it.
+static brisk_value_t pass_in(const backward_t* backward, brisk_value_t input,
+                             const brisk_node_t* like) {
+  if (input == BRISK_NO_VALUE) return BRISK_NO_VALUE;
+  backward->inputs[backward->body->parameters.count] = input;
+  return brisk_graph_parameter(backward->body, &like->type);
+}
+
+static bool is_state(const backward_t* backward, int parameter) {
+  return backward->forward->updates.at[parameter] != NULL;
+}
+
+// State needs one even where its initial value does not, to hand on to the turn before.
+static bool needs_gradient(const backward_t* backward, int parameter) {
+  brisk_dtype_t dtype = backward->forward->parameters.at[parameter]->type.dtype;
+  return backward->fan->wanted[parameter] ||
+         (is_state(backward, parameter) && brisk_dtype_is_float(dtype));
+}
+
+static void pass_in_sequences(backward_t* backward) {
+  const brisk_fan_t* fan = backward->fan;
+  const brisk_graph_t* forward = backward->forward;
+  for (int i = 0; i < forward->parameters.count; i++) {
+    brisk_value_t sequence = i < backward->sequences ? fan->node->inputs[i]->value : BRISK_NO_VALUE;
+    if (is_state(backward, i))
+      sequence = loop_result(fan->graph, fan->node->value, BRISK_LOOP_HISTORY, i);
+    backward->arguments[i] = pass_in(backward, sequence, forward->parameters.at[i]);
+    brisk_value_t* seed = &backward->seeds[BRISK_LOOP_HISTORY][i];
+    *seed = pass_in(backward, *seed, forward->parameters.at[i]);
+  }
+  for (int i = 0; i < forward->outputs.count; i++) {
+    brisk_value_t* seed = &backward->seeds[BRISK_LOOP_OUTPUTS][i];
+    *seed = pass_in(backward, *seed, forward->outputs.at[i]);
+  }
+}
+
+static void pass_in_the_rest(backward_t* backward) {
+  const brisk_fan_t* fan = backward->fan;
+  for (int i = backward->sequences; i < backward->forward->parameters.count; i++) {
+    const brisk_node_t* input = fan->node->inputs[i];
+    if (!is_state(backward, i)) backward->arguments[i] = pass_in(backward, input->value, input);
+    if (!needs_gradient(backward, i)) continue;
+    brisk_value_t start = backward->seeds[BRISK_LOOP_FINAL][i];
+    if (start == BRISK_NO_VALUE) start = brisk_build_full(fan->graph, &input->type, 0);
+    backward->totals[i] = pass_in(backward, start, input);
+  }
+}
+
+// Adds sum(y * weight), whose gradient for y is the weight, to the loss.
+static brisk_value_t add_term(brisk_graph_t* body, brisk_value_t loss, brisk_value_t y,
+                              brisk_value_t weight) {
+  if (weight == BRISK_NO_VALUE) return loss;
+  brisk_axes_t all = brisk_axes_range(0, brisk_graph_node(body, y)->type.rank);
+  brisk_value_t sum =
+      brisk_build(body, BRISK_OP_REDUCE_SUM, brisk_graph_binary(body, BRISK_OP_MUL, y, weight),
+                  brisk_axes_list(&all));
+  return brisk_graph_binary(body, BRISK_OP_ADD, loss,
+                            brisk_build_convert(body, sum, BRISK_FLOAT64));
+}
+
+static void differentiate_turn(backward_t* backward) {
+  const brisk_graph_t* forward = backward->forward;
+  brisk_graph_t* body = backward->body;
+  const brisk_value_t* mapped =
+      brisk_graph_inline(body, forward, backward->arguments, backward->fan->arena);
+  brisk_value_t* varied = no_values(backward->fan, forward->parameters.count);
+  if (!mapped || !varied) return;
+
+  brisk_value_t loss = brisk_graph_scalar(body, BRISK_FLOAT64, 0);
+  brisk_value_t unused = brisk_graph_scalar(body, BRISK_FLOAT64, 0);
+  for (int i = 0; i < forward->outputs.count; i++) {
+    loss = add_term(body, loss, mapped[forward->outputs.at[i]->value],
+                    backward->seeds[BRISK_LOOP_OUTPUTS][i]);
+  }
+  for (int i = 0; i < forward->parameters.count; i++) {
+    varied[i] = needs_gradient(backward, i) ? backward->arguments[i] : unused;
+    loss = add_term(body, loss, backward->arguments[i], backward->seeds[BRISK_LOOP_HISTORY][i]);
+    if (is_state(backward, i))
+      loss = add_term(body, loss, mapped[forward->updates.at[i]->value], backward->totals[i]);
+  }
+  brisk_graph_gradient(body, loss, varied, forward->parameters.count, backward->turn_gradients);
+}
+
+static void build_backward_scan(backward_t* backward) {
+  const brisk_fan_t* fan = backward->fan;
+  brisk_graph_t* body = backward->body;
+  int count = backward->forward->parameters.count;
+  pass_in_sequences(backward);
+  int sequences = body->parameters.count;
+  pass_in_the_rest(backward);
+  differentiate_turn(backward);
+  for (int i = 0; i < count; i++) {
+    if (!needs_gradient(backward, i)) continue;
+    brisk_value_t gradient = backward->turn_gradients[i];
+    if (i < backward->sequences) {
+      brisk_graph_output(body, gradient);
+    } else {
+      if (!is_state(backward, i))
+        gradient = brisk_add_gradients(body, backward->totals[i], gradient);
+      brisk_graph_update(body, backward->totals[i], gradient);
+    }
+  }
+
+  brisk_ints_t attributes[] = {fan->node->attributes[BRISK_SCAN_LENGTH], BRISK_INTS(sequences),
+                               BRISK_INTS(!brisk_node_int(fan->node, BRISK_SCAN_REVERSE))};
+  brisk_value_t scan = brisk_graph_apply_body(fan->graph, BRISK_OP_SCAN, body, backward->inputs,
+                                              body->parameters.count, attributes, 3);
+  for (int i = 0, outputs = 0; i < count && !fan->graph->status; i++) {
+    if (!fan->wanted[i]) continue;
+    fan->shares[i] = i < backward->sequences
+                         ? loop_result(fan->graph, scan, BRISK_LOOP_OUTPUTS, outputs++)
+                         : loop_result(fan->graph, scan, BRISK_LOOP_FINAL,
+                                       body->nodes.at[backward->totals[i]]->parameter);
+  }
+}
+
+void brisk_loop_gradient(const brisk_fan_t* fan, const brisk_seed_t* seeds) {
+  const brisk_node_t* node = fan->node;
+  if (node->op == BRISK_OP_WHILE) {
+    brisk_graph_fail(fan->graph,
+                     brisk_fail(BRISK_CODE_UNIMPLEMENTED,
+                                "a while loop has no gradient, since its length is unknown: bound "
+                                "its iterations, or use a scan"));
+    return;
+  }
+  int count = node->input_count;
+  int outputs = node->body->outputs.count;
+  backward_t backward = {
+      .fan = fan,
+      .forward = node->body,
+      .sequences = (int)brisk_node_int(node, BRISK_SCAN_SEQUENCES),
+      .seeds = {no_values(fan, count), no_values(fan, outputs), no_values(fan, count)},
+      .inputs = no_values(fan, 3 * count + outputs),
+      .arguments = no_values(fan, count),
+      .totals = no_values(fan, count),
+      .turn_gradients = no_values(fan, count)};
+  brisk_graph_fail(fan->graph, brisk_graph_create(&backward.body));
+  if (!fan->graph->status) {
+    for (; seeds; seeds = seeds->next) {
+      brisk_value_t* of_kind = backward.seeds[brisk_node_int(seeds->result, BRISK_RESULT_KIND)];
+      brisk_value_t* seed = &of_kind[brisk_node_int(seeds->result, BRISK_RESULT_INDEX)];
+      *seed = brisk_add_gradients(fan->graph, *seed, seeds->gradient);
+    }
+    build_backward_scan(&backward);
+  }
+  brisk_graph_destroy(backward.body);
+}
