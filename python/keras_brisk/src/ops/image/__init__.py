@@ -1,7 +1,10 @@
 """`keras.ops.image`."""
 
 from keras_brisk.src.missing import report_missing
-from keras_brisk.src.ops.image.resizing import resize as resize
-from keras_brisk.src.ops.image.resizing import scale_and_translate as scale_and_translate
+from keras_brisk.src.ops.image.colour import *  # noqa: F403
+from keras_brisk.src.ops.image.filters import *  # noqa: F403
+from keras_brisk.src.ops.image.resizing import *  # noqa: F403
+from keras_brisk.src.ops.image.sampling import *  # noqa: F403
+from keras_brisk.src.ops.image.warping import *  # noqa: F403
 
 __getattr__ = report_missing("keras.ops.image")

@@ -1,14 +1,15 @@
-"""Cross-entropies and the encodings of their labels."""
+"""Losses and the encodings of their labels."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from keras.src.backend import config
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
-from keras_brisk.src.conversion import canonical, cast, convert_to_tensor, to_float
+from keras_brisk.src.conversion import canonical, cast, convert_to_tensor, promote, to_float
 from keras_brisk.src.ops import numpy as knp
 from keras_brisk.src.ops.arguments import axis_of
 from keras_brisk.src.ops.nn.activations import log_sigmoid, log_softmax
@@ -24,6 +25,15 @@ def one_hot(
     axis = axis_of("one_hot", axis, classes.ndim)
     shape = (num_classes,) + (1,) * (classes.ndim - 1 - axis)
     return cast(classes == ir.iota(shape, 0), canonical(dtype))
+
+
+def multi_hot(
+    x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    if sparse:
+        raise ValueError("multi_hot: Brisk has no sparse tensors.")
+    is_class = one_hot(x, num_classes, axis, "bool")
+    return cast(knp.any(is_class, 1 if is_class.ndim > 2 else 0), canonical(dtype))
 
 
 def _clip_probabilities(probabilities: Tensor) -> Tensor:
@@ -82,3 +92,12 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
         output = _clip_probabilities(output)
         log_true, log_false = knp.log(output), knp.log(1 - output)
     return -(target * log_true + (1 - target) * log_false)
+
+
+def psnr(x1: Any, x2: Any, max_val: Any) -> Tensor:
+    a, b = promote(x1, x2, at_least=float)
+    if a.shape != b.shape:
+        raise ValueError(f"psnr: Input shapes {a.shape} and {b.shape} must match")
+    error = knp.mean(knp.square(cast(a, "float32") - cast(b, "float32")))
+    log_ratio = 2 * knp.log(cast(max_val, "float32")) - knp.log(error)
+    return cast(log_ratio * (10 / math.log(10)), a.dtype)
