@@ -15,6 +15,13 @@ from keras_brisk.engine.trace import Tape, active_trace
 from keras_brisk.src.conversion import convert_to_tensor, is_float
 
 
+def is_recorded(*tensors: Tensor) -> bool:
+    """Whether any of them belongs to a compiled step, or is on a gradient's tape."""
+    tape = active_trace()
+    on_tape = tape._captured if isinstance(tape, Tape) else {}
+    return any(x.trace is not None or x in on_tape for x in tensors)
+
+
 def host_call(op: str, function: Callable[..., Any], *inputs: Tensor) -> Any:
     """What `function` makes of the inputs' contents: a tensor, or a tuple of tensors.
 
@@ -37,16 +44,11 @@ def host_call(op: str, function: Callable[..., Any], *inputs: Tensor) -> Any:
         array = np.asarray(result)
         if array.dtype.kind != "f":
             return convert_to_tensor(array)
-        _require_no_gradient(op, inputs)
+        if is_recorded(*inputs):
+            # The result would be a constant, whose gradient is silently zero.
+            raise NotImplementedError(
+                f"{op} runs on the host and has no gradient. Call it outside value_and_grad."
+            )
         return convert_to_tensor(array, inputs[0].dtype)
 
     return tuple(map(as_tensor, results)) if isinstance(results, tuple) else as_tensor(results)
-
-
-def _require_no_gradient(op: str, inputs: tuple[Tensor, ...]) -> None:
-    """A float that comes from the host is a constant, whose gradient would silently be zero."""
-    tape = active_trace()
-    if isinstance(tape, Tape) and any(x in tape._captured for x in inputs):
-        raise NotImplementedError(
-            f"{op} runs on the host and has no gradient. Call it outside value_and_grad."
-        )

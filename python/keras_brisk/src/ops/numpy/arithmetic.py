@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import convert_to_tensor, is_float, promote, to_float
@@ -57,6 +59,30 @@ def floor_divide(x1: Any, x2: Any) -> Tensor:
     return ir.apply("round", quotient) if is_float(a.dtype) else quotient
 
 
+def fmod(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("rem", *promote(x1, x2, at_least=int))
+
+
+def _integers(op: str, x1: Any, x2: Any) -> list[Tensor]:
+    a, b = promote(x1, x2, at_least=int)
+    if is_float(a.dtype):
+        raise TypeError(f"{op}: needs integers, got {a.dtype}")
+    return [absolute(a), absolute(b)]
+
+
+def gcd(x1: Any, x2: Any) -> Tensor:
+    """Euclid's algorithm, for as many steps as its worst case takes: under 1.5 for each bit."""
+    a, b = _integers("gcd", x1, x2)
+    for _ in range(np.iinfo(a.dtype).bits * 3 // 2 + 1):
+        a, b = ir.select(b == 0, a, b), ir.select(b == 0, b, ir.apply("rem", a, b))
+    return absolute(a)
+
+
+def lcm(x1: Any, x2: Any) -> Tensor:
+    a, b = _integers("lcm", x1, x2)
+    return a * ir.apply("div", b, maximum(gcd(a, b), 1))
+
+
 def power(x1: Any, x2: Any) -> Tensor:
     a, b = promote(x1, x2, at_least=int)
     if type(x2) in (int, float) and x2 in (2, 3, 4):
@@ -67,6 +93,10 @@ def power(x1: Any, x2: Any) -> Tensor:
 
 def square(x: Any) -> Tensor:
     return power(x, 2)
+
+
+def reciprocal(x: Any) -> Tensor:
+    return divide(1, x)
 
 
 def negative(x: Any) -> Tensor:
@@ -81,6 +111,15 @@ def absolute(x: Any) -> Tensor:
 abs = absolute
 
 
+def fabs(x: Any) -> Tensor:
+    return absolute(to_float(x))
+
+
+def heaviside(x1: Any, x2: Any) -> Tensor:
+    x, at_zero = promote(x1, x2, at_least=float)
+    return ir.select(x == 0, at_zero, ir.apply("relu", sign(x)))
+
+
 def sign(x: Any) -> Tensor:
     return ir.apply("sign", convert_to_tensor(x))
 
@@ -91,6 +130,20 @@ def maximum(x1: Any, x2: Any) -> Tensor:
 
 def minimum(x1: Any, x2: Any) -> Tensor:
     return ir.apply("min", *promote(x1, x2))
+
+
+def _unless_nan(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
+    """Where one of the two is NaN, the other takes its place."""
+    a, b = promote(x1, x2)
+    return ir.select(a == a, a, b), ir.select(b == b, b, a)
+
+
+def fmax(x1: Any, x2: Any) -> Tensor:
+    return maximum(*_unless_nan(x1, x2))
+
+
+def fmin(x1: Any, x2: Any) -> Tensor:
+    return minimum(*_unless_nan(x1, x2))
 
 
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
@@ -108,6 +161,11 @@ def ceil(x: Any) -> Tensor:
     return ir.apply("ceil", to_float(x))
 
 
+def trunc(x: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    return ir.select(x < 0, ceil(x), floor(x)) if is_float(x.dtype) else x
+
+
 def round(x: Any, decimals: int = 0) -> Tensor:
     x = convert_to_tensor(x)
     if decimals >= 0 and not is_float(x.dtype):
@@ -116,33 +174,18 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     return ir.convert(ir.apply("round", ir.convert(x, "float32") * scale) / scale, x.dtype)
 
 
-def sqrt(x: Any) -> Tensor:
-    return ir.apply("sqrt", to_float(x))
+# There are no complex tensors, so these are what they are for real numbers.
+def real(x: Any) -> Tensor:
+    return convert_to_tensor(x)
 
 
-def exp(x: Any) -> Tensor:
-    return ir.apply("exp", to_float(x))
+conj = conjugate = real
 
 
-def expm1(x: Any) -> Tensor:
-    return ir.apply("expm1", to_float(x))
+def imag(x: Any) -> Tensor:
+    x = convert_to_tensor(x)
+    return ir.full(x.shape, 0, x.dtype)
 
 
-def log(x: Any) -> Tensor:
-    return ir.apply("log", to_float(x))
-
-
-def log1p(x: Any) -> Tensor:
-    return ir.apply("log1p", to_float(x))
-
-
-def tanh(x: Any) -> Tensor:
-    return ir.apply("tanh", to_float(x))
-
-
-def sin(x: Any) -> Tensor:
-    return ir.apply("sin", to_float(x))
-
-
-def cos(x: Any) -> Tensor:
-    return ir.apply("cos", to_float(x))
+def isreal(x: Any) -> Tensor:
+    return ir.full(convert_to_tensor(x).shape, True, "bool")

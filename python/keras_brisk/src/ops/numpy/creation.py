@@ -10,8 +10,9 @@ import numpy as np
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import canonical, cast, convert_to_tensor, is_float, promote
-from keras_brisk.src.ops.arguments import as_ints, require_choice
+from keras_brisk.src.ops.arguments import as_ints, require_choice, require_rank
 from keras_brisk.src.ops.numpy.shaping import moveaxis, ravel
+from keras_brisk.src.ops.numpy.transcendental import log10
 
 
 def array(x: Any, dtype: Any = None) -> Tensor:
@@ -108,6 +109,24 @@ def logspace(
 ) -> Tensor:
     dtype = dtype or promote(start, stop, at_least=float)[0].dtype
     return cast(base ** linspace(start, stop, num, endpoint, dtype="float32", axis=axis), dtype)
+
+
+def geomspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Tensor:
+    first, last = promote(start, stop, at_least=float)
+    dtype = dtype or first.dtype
+    first, last = ir.convert(first, "float32"), ir.convert(last, "float32")
+    sign = ir.apply("sign", first)
+    points = sign * logspace(log10(first * sign), log10(last * sign), num, endpoint)
+    return cast(moveaxis(points, 0, axis), dtype)
+
+
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
+    (x,) = promote(x, at_least=int)
+    require_rank("vander", x, 1, 1)
+    powers = ir.iota((len(x) if N is None else N,), 0, x.dtype)
+    return x[:, None] ** (powers if increasing else powers[::-1])
 
 
 def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:

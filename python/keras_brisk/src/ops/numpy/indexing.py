@@ -24,7 +24,7 @@ def checked_indices(op: str, indices: Any, size: int) -> Tensor:
 
 
 def gather_axes(x: Tensor, indices: dict[int, Tensor], destination: int) -> Tensor:
-    """Indexes some axes at once, by int32 tensors of one shape that are known to be in range.
+    """Indexes some axes at once, by int32 tensors of one shape. Any out of range give zeros.
 
     The axes of the indices come at `destination`, among the axes of x that are left.
     """

@@ -6,7 +6,9 @@ from typing import Any
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
-from keras_brisk.src.conversion import cast, convert_to_tensor, promote, to_float
+from keras_brisk.src.conversion import cast, convert_to_tensor, is_float, promote, to_float
+from keras_brisk.src.ops.numpy import reductions
+from keras_brisk.src.ops.numpy.counting import nonzero
 
 
 def equal(x1: Any, x2: Any) -> Tensor:
@@ -44,6 +46,36 @@ def isinf(x: Any) -> Tensor:
 
 def isfinite(x: Any) -> Tensor:
     return less(abs(to_float(x)), float("inf"))
+
+
+def isposinf(x: Any) -> Tensor:
+    return equal(to_float(x), float("inf"))
+
+
+def isneginf(x: Any) -> Tensor:
+    return equal(to_float(x), -float("inf"))
+
+
+def isclose(
+    x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    a, b = promote(x1, x2)
+    # Subtracting first keeps apart the large integers that round to one float.
+    distance = abs(a - b) if is_float(a.dtype) else _integer_distance(a, b)
+    limit = atol + rtol * abs(ir.convert(b, "float32"))
+    close = (a == b) | (isfinite(b) & (ir.convert(distance, "float32") <= limit))
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+def _integer_distance(a: Tensor, b: Tensor) -> Tensor:
+    high, low = (ir.convert(ir.apply(op, a, b), "uint32") for op in ("max", "min"))
+    return high - low
+
+
+def allclose(
+    x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    return reductions.all(isclose(x1, x2, rtol, atol, equal_nan))
 
 
 def logical_and(x1: Any, x2: Any) -> Tensor:
@@ -89,7 +121,18 @@ def right_shift(x: Any, y: Any) -> Tensor:
 bitwise_not, bitwise_left_shift, bitwise_right_shift = bitwise_invert, left_shift, right_shift
 
 
-def where(condition: Any, x1: Any = None, x2: Any = None) -> Tensor:
+def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
+    if x1 is None and x2 is None:
+        return nonzero(condition)
     if x1 is None or x2 is None:
-        raise NotImplementedError("keras.ops.where with one argument is not implemented yet.")
+        raise ValueError("where: needs both x1 and x2, or neither")
     return ir.select(cast(condition, "bool"), *promote(x1, x2))
+
+
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
+    if not 0 < len(condlist) == len(choicelist):
+        raise ValueError(f"select: got {len(condlist)} conditions for {len(choicelist)} choices")
+    result, *choices = promote(default, *choicelist)
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        result = ir.select(cast(condition, "bool"), choice, result)
+    return result

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
-from keras_brisk.src.conversion import cast, convert_to_tensor
+from keras_brisk.src.conversion import cast, convert_to_tensor, is_float
 from keras_brisk.src.ops.arguments import require_choice
+from keras_brisk.src.ops.numpy import arithmetic, reductions, statistics
+from keras_brisk.src.ops.numpy.creation import linspace
 from keras_brisk.src.ops.numpy.indexing import gather_axes
 
 _COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+_STATISTICS: dict[str, Callable[..., Tensor]] = {
+    "maximum": reductions.max,
+    "minimum": reductions.min,
+    "mean": reductions.mean,
+    "median": statistics.median,
+}
+_MODES = ("constant", *_COPYING_MODES, *_STATISTICS, "linear_ramp")
+_SYNONYMS = {"circular": "wrap", "empty": "constant"}
 
 
 def _widths(x: Tensor, pad_width: Any) -> list[list[int]]:
@@ -41,16 +52,30 @@ def _pad_constant(x: Tensor, widths: list[list[int]], values: Tensor) -> Tensor:
     return x
 
 
-def _copied_borders(x: Tensor, axis: int, low: int, high: int, mode: Any) -> list[Tensor]:
-    sources = np.pad(np.arange(x.shape[axis], dtype=np.int32), (low, high), mode)
-    borders = sources[:low], sources[low + x.shape[axis] :]
-    return [gather_axes(x, {axis: Tensor.from_numpy(border)}, axis) for border in borders]
+def _borders(x: Tensor, axis: int, low: int, high: int, mode: Any) -> list[Tensor]:
+    length, before = x.shape[axis], (slice(None),) * axis
+    if mode in _COPYING_MODES:
+        sources = np.pad(np.arange(length, dtype=np.int32), (low, high), mode)
+        borders = sources[:low], sources[low + length :]
+        return [gather_axes(x, {axis: Tensor.from_numpy(border)}, axis) for border in borders]
+    if mode == "linear_ramp":
+        rise = linspace(0, x[*before, 0], low, endpoint=False, dtype=x.dtype, axis=axis)
+        fall = linspace(0, x[*before, -1], high, endpoint=False, dtype=x.dtype, axis=axis)
+        return [rise, fall[*before, ::-1]]
+    value = _STATISTICS[mode](x, axis, keepdims=True)
+    value = ir.convert(value if is_float(x.dtype) else arithmetic.round(value), x.dtype)
+    return [ir.broadcast(value, (*x.shape[:axis], n, *x.shape[axis + 1 :])) for n in (low, high)]
 
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
-    require_choice("pad", "mode", mode, ("constant", *_COPYING_MODES))
+    mode = _SYNONYMS.get(mode, mode)
+    require_choice("pad", "mode", mode, _MODES)
     if constant_values is not None and mode != "constant":
-        raise ValueError(f"pad: constant_values is only for mode='constant', got mode={mode!r}")
+        # Keras's tests require this wording of every backend.
+        raise ValueError(
+            "pad: Argument `constant_values` can only be provided when `mode == 'constant'`, "
+            f"got mode={mode!r}"
+        )
     padded = convert_to_tensor(x)
     if padded.ndim == 0:
         return padded
@@ -62,6 +87,6 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
         if low or high:
             if padded.shape[axis] == 0:
                 raise ValueError(f"pad: mode {mode!r} cannot extend the empty {padded.type}")
-            before, after = _copied_borders(padded, axis, low, high, mode)
+            before, after = _borders(padded, axis, low, high, mode)
             padded = ir.apply("concat", before, padded, after, axis=axis)
     return padded

@@ -71,6 +71,17 @@ def min(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -
     return _extreme("min", x, axis, keepdims, initial)
 
 
+amax, amin = max, min
+
+
+def ptp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return max(x, axis, keepdims) - min(x, axis, keepdims)
+
+
+def count_nonzero(x: Any, axis: Any = None) -> Tensor:
+    return sum(cast(x, "bool"), axis)
+
+
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return _reduce("any", "reduce_max", cast(x, "bool"), axis, keepdims)
 

@@ -8,7 +8,7 @@ from typing import Any
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import convert_to_tensor, promote
-from keras_brisk.src.ops.arguments import as_ints, axes_of, axis_of, common_shape
+from keras_brisk.src.ops.arguments import as_ints, axes_of, axis_of, common_shape, require_rank
 from keras_brisk.src.ops.numpy.indexing import gather_axes
 
 
@@ -93,12 +93,19 @@ def flip(x: Any, axis: Any = None) -> Tensor:
     return ir.apply("reverse", x, axes=sorted(axes_of("flip", axis, x.ndim)))
 
 
+def fliplr(x: Any) -> Tensor:
+    return flip(x, 1)
+
+
+def flipud(x: Any) -> Tensor:
+    return flip(x, 0)
+
+
 def rot90(array: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
     x = convert_to_tensor(array)
-    if x.ndim < 2:
-        raise ValueError(f"rot90: Input array must have at least 2 dimensions, got {x.type}")
-    if len(axes) != 2 or axes[0] == axes[1]:
-        raise ValueError(f"rot90: Invalid axes {axes}, where two different ones are needed")
+    require_rank("rot90", x, 2)
+    if len(axes) != 2:
+        raise ValueError(f"rot90: needs two axes, got {axes}")
     first, second = axes_of("rot90", axes, x.ndim)
     flipped = flip(x, [(), second, (first, second), first][k % 4])
     return swapaxes(flipped, first, second) if k % 2 else flipped

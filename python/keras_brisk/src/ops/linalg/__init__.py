@@ -1,0 +1,9 @@
+"""`keras.ops.linalg`."""
+
+from keras_brisk.src.missing import report_missing
+from keras_brisk.src.ops.linalg.elimination import *  # noqa: F403
+from keras_brisk.src.ops.linalg.forward_mode import *  # noqa: F403
+from keras_brisk.src.ops.linalg.norms import *  # noqa: F403
+from keras_brisk.src.ops.linalg.spectral import *  # noqa: F403
+
+__getattr__ = report_missing("keras.ops.linalg")

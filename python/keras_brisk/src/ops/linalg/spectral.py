@@ -1,0 +1,70 @@
+"""QR, singular values and eigenvalues, and what follows from them. All of these are host calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keras_brisk.src.conversion import to_float
+from keras_brisk.src.ops.arguments import require_choice, require_rank
+from keras_brisk.src.ops.host import host_call
+
+
+def _of_matrices(op: str, function: Callable[..., Any], x: Any, *others: Any) -> Any:
+    x = to_float(x)
+    require_rank(op, x, 2)
+    return host_call(op, function, x, *map(to_float, others))
+
+
+def _noise_level(matrix: NDArray[Any]) -> float:
+    """The share of the largest singular value below which float32 has only rounding errors."""
+    return float(max(matrix.shape[-2:]) * np.finfo(np.float32).eps)
+
+
+def qr(x: Any, mode: Any = "reduced") -> Any:
+    require_choice("qr", "mode", mode, ("reduced", "complete"))
+    return _of_matrices("qr", lambda a: np.linalg.qr(a, mode), x)
+
+
+def svd(x: Any, full_matrices: bool = True, compute_uv: Any = True) -> Any:
+    return _of_matrices("svd", lambda a: np.linalg.svd(a, full_matrices, compute_uv), x)
+
+
+def _real_eig(matrix: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    values, vectors = np.linalg.eig(matrix)
+    if values.imag.any():
+        raise ValueError("the eigenvalues are complex, and Brisk has no complex tensors")
+    return values.real, vectors.real
+
+
+def eig(x: Any) -> Any:
+    return _of_matrices("eig", _real_eig, x)
+
+
+def eigh(x: Any) -> Any:
+    return _of_matrices("eigh", np.linalg.eigh, x)
+
+
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> Any:
+    def solve(a: NDArray[Any], b: NDArray[Any]) -> Any:
+        return np.linalg.lstsq(a, b, _noise_level(a) if rcond is None else rcond)[0]
+
+    return _of_matrices("lstsq", solve, a, b)
+
+
+def pinv(x: Any, rcond: float | None = None) -> Any:
+    def invert(a: NDArray[Any]) -> Any:
+        return np.linalg.pinv(a, _noise_level(a) if rcond is None else rcond)
+
+    return _of_matrices("pinv", invert, x)
+
+
+def matrix_rank(x: Any, tol: float | None = None) -> Any:
+    def count(a: NDArray[Any]) -> Any:
+        values = np.linalg.svd(a, compute_uv=False)
+        return np.sum(values > (values[..., :1] * _noise_level(a) if tol is None else tol), -1)
+
+    return _of_matrices("matrix_rank", count, x)

@@ -1,0 +1,206 @@
+"""Roots, exponentials, logarithms, and the circular and hyperbolic functions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from keras_brisk.engine import primitives as ir
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.src.conversion import convert_to_tensor, is_float, promote, to_float
+from keras_brisk.src.ops.numpy.arithmetic import clip, maximum
+from keras_brisk.src.ops.numpy.logic import isfinite, isinf
+
+
+def in_float32(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Promotes the operands to one float dtype, and rounds to it only after the last step."""
+
+    @functools.wraps(formula)
+    def op(*operands: Any) -> Tensor:
+        tensors = promote(*operands, at_least=float)
+        return ir.convert(formula(*[ir.convert(x, "float32") for x in tensors]), tensors[0].dtype)
+
+    return op
+
+
+def choose(condition: Tensor, if_true: Tensor | float, if_false: Tensor | float) -> Tensor:
+    """A formula also chooses a harmless input for the branch that is not taken.
+
+    An infinite slope there would turn the gradient into NaN.
+    """
+    return ir.select(condition, *promote(if_true, if_false))
+
+
+def unit_sign(x: Tensor) -> Tensor:
+    """Never 0, so that an odd function built on it keeps its slope at 0."""
+    return choose(x < 0, -1.0, 1.0)
+
+
+def _primitive(name: str) -> Callable[[Any], Tensor]:
+    return lambda x: ir.apply(name, to_float(x))
+
+
+sqrt, exp, expm1, log, log1p = map(_primitive, ("sqrt", "exp", "expm1", "log", "log1p"))
+sin, cos, tanh = map(_primitive, ("sin", "cos", "tanh"))
+
+
+@in_float32
+def cbrt(x: Tensor) -> Tensor:
+    is_regular = isfinite(x) & (x != 0)
+    size = choose(is_regular, abs(x), 1.0)
+    root = size ** (1 / 3)
+    # A third is not exact as a float. One step of Newton's method makes up for that.
+    root += (size / (root * root) - root) / 3
+    return choose(is_regular, unit_sign(x) * root, x)
+
+
+@in_float32
+def hypot(x1: Tensor, x2: Tensor) -> Tensor:
+    largest = ir.apply("stop_gradient", maximum(abs(x1), abs(x2)))
+    scale = choose(largest == 0, 1.0, largest)
+    squares = (x1 / scale) ** 2 + (x2 / scale) ** 2
+    return choose(
+        isinf(x1) | isinf(x2), math.inf, largest * sqrt(choose(largest == 0, 1.0, squares))
+    )
+
+
+def exp2(x: Any) -> Tensor:
+    return 2.0 ** to_float(x)
+
+
+def ldexp(x1: Any, x2: Any) -> Tensor:
+    x, exponent = to_float(x1), convert_to_tensor(x2)
+    if is_float(exponent.dtype):
+        raise TypeError(f"ldexp: the exponent must be an integer, got {exponent.type}")
+    # In three factors, each of which fits a float32 even where their product does not.
+    whole = clip(ir.convert(exponent, "float32"), -300, 300)
+    third = ir.apply("round", whole / 3)
+    factor = exp2(third)
+    return ir.convert(ir.convert(x, "float32") * factor * factor * exp2(whole - 2 * third), x.dtype)
+
+
+def _logarithm(x: Tensor, base: float) -> Tensor:
+    """Takes out the nearest power of the base, so that exact powers give whole numbers."""
+    limit = math.floor(math.log(2**126, base))
+    whole = clip(ir.apply("round", log(x) / math.log(base)), -limit, limit)
+    return whole + log(x / base**whole) / math.log(base)
+
+
+@in_float32
+def log2(x: Tensor) -> Tensor:
+    return _logarithm(x, 2.0)
+
+
+@in_float32
+def log10(x: Tensor) -> Tensor:
+    return _logarithm(x, 10.0)
+
+
+def _minus_distance(a: Tensor, b: Tensor) -> Tensor:
+    """0 for equal infinities too."""
+    return choose(a == b, 0.0, -abs(a - b))
+
+
+@in_float32
+def logaddexp(x1: Tensor, x2: Tensor) -> Tensor:
+    return maximum(x1, x2) + log1p(exp(_minus_distance(x1, x2)))
+
+
+@in_float32
+def logaddexp2(x1: Tensor, x2: Tensor) -> Tensor:
+    return maximum(x1, x2) + log1p(exp2(_minus_distance(x1, x2))) / math.log(2)
+
+
+@in_float32
+def deg2rad(x: Tensor) -> Tensor:
+    return x * math.radians(1)
+
+
+@in_float32
+def rad2deg(x: Tensor) -> Tensor:
+    return x * math.degrees(1)
+
+
+@in_float32
+def tan(x: Tensor) -> Tensor:
+    return sin(x) / cos(x)
+
+
+@in_float32
+def sinc(x: Tensor) -> Tensor:
+    turn = x * math.pi
+    is_small = abs(turn) < 0.1
+    small, large = choose(is_small, turn, 0.0), choose(is_small, 1.0, turn)
+    return choose(is_small, 1 - small**2 / 6 + small**4 / 120, sin(large) / large)
+
+
+def arctan2(x1: Any, x2: Any) -> Tensor:
+    return ir.apply("atan2", *promote(x1, x2, at_least=float))
+
+
+def arctan(x: Any) -> Tensor:
+    return arctan2(x, 1.0)
+
+
+def angle(x: Any) -> Tensor:
+    return ir.apply("stop_gradient", arctan2(0.0, x))
+
+
+@in_float32
+def arcsin(x: Tensor) -> Tensor:
+    return arctan2(x, sqrt((1 - x) * (1 + x)))
+
+
+@in_float32
+def arccos(x: Tensor) -> Tensor:
+    return arctan2(sqrt((1 - x) * (1 + x)), x)
+
+
+@in_float32
+def cosh(x: Tensor) -> Tensor:
+    # exp(x) would overflow a little before cosh(x) does.
+    up, down = exp(x / 2), exp(x / -2)
+    return up * (up / 2) + down * (down / 2)
+
+
+@in_float32
+def sinh(x: Tensor) -> Tensor:
+    up, down = expm1(x / 2), expm1(x / -2)
+    return (up - down) * ((up + down) / 2 + 1)
+
+
+@in_float32
+def arcsinh(x: Tensor) -> Tensor:
+    sign = unit_sign(x)
+    size = x * sign
+    is_large = size > 1e4
+    small, large = choose(is_large, 0.0, size), choose(is_large, size, 1.0)
+    near = log1p(small + small**2 / (1 + sqrt(1 + small**2)))
+    return sign * choose(is_large, log(large) + math.log(2), near)
+
+
+@in_float32
+def arccosh(x: Tensor) -> Tensor:
+    return 2 * arcsinh(sqrt((x - 1) / 2))
+
+
+@in_float32
+def arctanh(x: Tensor) -> Tensor:
+    return (log1p(x) - log1p(-x)) / 2
+
+
+@in_float32
+def i0(x: Tensor) -> Tensor:
+    """The power series near 0, and the asymptotic series beyond."""
+    is_large = abs(x) > 10
+    quarter_square, large = choose(is_large, 0.0, x) ** 2 / 4, choose(is_large, abs(x), 10.0)
+    near = far = ir.scalar(1, "float32")
+    for k in range(20, 0, -1):
+        near = 1 + near * quarter_square / k**2
+    for k in range(8, 0, -1):
+        far = 1 + far * ((2 * k - 1) ** 2 / (8 * k)) / large
+    root = exp(large / 2)
+    far *= root / sqrt(2 * math.pi * large) * root
+    return choose(isinf(x), math.inf, choose(is_large, far, near))
