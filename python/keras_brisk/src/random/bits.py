@@ -76,6 +76,7 @@ def _polynomial(coefficients: tuple[float, ...], x: Tensor) -> Tensor:
 
 
 def _inverse_erf(x: Tensor) -> Tensor:
+    """A fraction of the cost of `ops.erfinv`, which also needs exact ends and gradients."""
     w = -knp.log1p(-x * x)
     return x * ir.select(w < 5, _polynomial(_CENTRE, w - 2.5), _polynomial(_TAILS, knp.sqrt(w) - 3))
 

@@ -29,8 +29,9 @@ def _float_below(x: Tensor, dtype: str) -> Tensor:
     info = ml_dtypes.finfo(NUMPY_DTYPES[dtype])
     rounded = cast(cast(x, dtype), "float32")
     # This is between 0.625 and 1.25 of the gap, so the difference rounds to a whole gap.
-    step = knp.maximum(abs(rounded) * (0.625 * float(info.eps)), float(info.tiny))
-    return cast(rounded - step, dtype)
+    step = abs(rounded) * (0.625 * float(info.eps))
+    least_step = max(float(info.smallest_subnormal), bits.SMALLEST_NORMAL)
+    return cast(rounded - knp.maximum(step, least_step), dtype)
 
 
 def uniform(

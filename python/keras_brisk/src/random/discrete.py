@@ -63,8 +63,6 @@ def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: An
 def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Any = None) -> Tensor:
     """The class whose logit is highest once Gumbel noise is added."""
     logits = cast(logits, "float32")
-    if logits.ndim != 2:
-        raise ValueError(f"categorical: logits must be [batch, classes], got {logits.type}")
     unit = bits.unit_interval(bits.key_from(seed), (*logits.shape, num_samples))
     noise = -knp.log(-knp.log(knp.maximum(unit, bits.SMALLEST_NORMAL)))
     return cast(ir.apply("argmax", knp.expand_dims(logits, -1) + noise, axis=1), dtype or "int32")

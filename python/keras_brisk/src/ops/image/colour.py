@@ -27,6 +27,11 @@ def _require_float(op: str, x: Tensor) -> None:
 
 def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
     x, layout = as_batch("rgb_to_grayscale", images, data_format)
+    if x.shape[-1] not in (1, 3):
+        raise ValueError(
+            "rgb_to_grayscale: Invalid channel size: expected 3 (RGB) or 1 (Grayscale). "
+            f"Got {x.shape[-1]}."
+        )
     if x.shape[-1] == 1:
         return layout.restore(x)
     red, green, blue = map(knp.multiply, _planes("rgb_to_grayscale", x), _LUMA)

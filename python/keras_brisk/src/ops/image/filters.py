@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from keras.src.version import version
+
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import cast
@@ -12,6 +14,9 @@ from keras_brisk.src.ops.image.layout import as_batch, round_to
 from keras_brisk.src.ops.nn.activations import softmax
 from keras_brisk.src.ops.nn.convolution import depthwise_conv
 from keras_brisk.src.ops.nn.windows import per_axis
+
+# Keras 3.15's own backends read a blur's sizes and sigmas as (width, height).
+_WIDTH_COMES_FIRST = version().startswith("3.15.")
 
 
 def _filter(x: Tensor, vertical: Any, horizontal: Any) -> Tensor:
@@ -33,11 +38,12 @@ def gaussian_blur(
     images: Any, kernel_size: Any = (3, 3), sigma: Any = (1.0, 1.0), data_format: str | None = None
 ) -> Tensor:
     x, layout = as_batch("gaussian_blur", images, data_format)
-    height, width = per_axis("gaussian_blur", "kernel_size", kernel_size, 2)
+    sizes = per_axis("gaussian_blur", "kernel_size", kernel_size, 2)
     sigmas = knp.ravel(cast(sigma, "float32"))
     if sigmas.size not in (1, 2):
         raise ValueError(f"gaussian_blur: sigma must be one number or two, got {sigmas.size}")
-    blurred = _filter(x, _gaussian(height, sigmas[0]), _gaussian(width, sigmas[-1]))
+    first, second = _gaussian(sizes[0], sigmas[0]), _gaussian(sizes[1], sigmas[-1])
+    blurred = _filter(x, second, first) if _WIDTH_COMES_FIRST else _filter(x, first, second)
     return layout.restore(round_to(blurred, x.dtype))
 
 

@@ -136,7 +136,7 @@ def resize(
     fill_value: Any = 0.0,
     data_format: str | None = None,
 ) -> Tensor:
-    """Integer images give floats, except with "nearest", which makes no new values."""
+    """Interpolating integers gives floats, which Keras rounds back."""
     require_choice("resize", "interpolation", interpolation, _INTERPOLATIONS)
     require_choice("resize", "fill_mode", fill_mode, ("constant",))
     if crop_to_aspect_ratio and pad_to_aspect_ratio:

@@ -68,7 +68,7 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
         step = knp.tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi))
     else:
         step = ir.apply("erf", x * math.sqrt(0.5))
-    return x * ((step + 1) * 0.5)
+    return (step + 1) * 0.5 * x
 
 
 def sigmoid(x: Any) -> Tensor:
@@ -85,12 +85,12 @@ def sparse_sigmoid(x: Any) -> Tensor:
 
 def silu(x: Any) -> Tensor:
     x = to_float(x)
-    return x * sigmoid(x)
+    return sigmoid(x) * x
 
 
 def hard_silu(x: Any) -> Tensor:
     x = to_float(x)
-    return x * hard_sigmoid(x)
+    return hard_sigmoid(x) * x
 
 
 def glu(x: Any, axis: int = -1) -> Tensor:
@@ -113,12 +113,12 @@ def hard_tanh(x: Any) -> Tensor:
 
 def softsign(x: Any) -> Tensor:
     x = to_float(x)
-    return x / (abs(x) + 1)
+    return knp.divide(x, abs(x) + 1)
 
 
 def tanh_shrink(x: Any) -> Tensor:
     x = to_float(x)
-    return x - knp.tanh(x)
+    return knp.subtract(x, knp.tanh(x))
 
 
 def hard_shrink(x: Any, threshold: Any = 0.5) -> Tensor:
@@ -144,7 +144,7 @@ def sparse_plus(x: Any) -> Tensor:
 
 def squareplus(x: Any, b: Any = 4) -> Tensor:
     x = to_float(x)
-    return (x + knp.sqrt(x * x + b)) * 0.5
+    return (knp.sqrt(x * x + b) + x) * 0.5
 
 
 def log_sigmoid(x: Any) -> Tensor:
@@ -154,7 +154,7 @@ def log_sigmoid(x: Any) -> Tensor:
 def _below_maximum(x: Any, axis: Any) -> Tensor:
     """A shift changes no softmax, so no gradient has to flow through the maximum."""
     x = to_float(x)
-    return x - ir.apply("stop_gradient", knp.max(x, axis, keepdims=True))
+    return knp.subtract(x, ir.apply("stop_gradient", knp.max(x, axis, keepdims=True)))
 
 
 def softmax(x: Any, axis: Any = -1) -> Tensor:

@@ -91,7 +91,7 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
     else:
         output = _clip_probabilities(output)
         log_true, log_false = knp.log(output), knp.log(1 - output)
-    return -(target * log_true + (1 - target) * log_false)
+    return -knp.add(target * log_true, (1 - target) * log_false)
 
 
 def psnr(x1: Any, x2: Any, max_val: Any) -> Tensor:

@@ -39,5 +39,5 @@ def batch_normalization(
     gain = ir.apply("rsqrt", to_float(variance) + epsilon)
     if scale is not None:
         gain = gain * convert_to_tensor(scale)
-    normalized = (x - knp.reshape(mean, channels)) * knp.reshape(gain, channels)
+    normalized = knp.subtract(x, knp.reshape(mean, channels)) * knp.reshape(gain, channels)
     return normalized if offset is None else normalized + knp.reshape(offset, channels)
