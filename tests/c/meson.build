@@ -3,7 +3,15 @@ harness = static_library('harness', 'harness.c', include_directories: includes, 
 
 foreach name : [
   'dense_kernels',
+  'base',
+  'control_flow',
+  'device',
+  'elementwise',
   'fusion',
+  'gradient',
+  'graph',
+  'simplify',
+  'step_loop',
 ]
   program = executable(
     name + '_test',

@@ -17,9 +17,11 @@ class Op(NamedTuple):
     number: int
     attributes: tuple[tuple[int, ...], ...] = ()
     label: str | None = None
+    body: _native.Graph | None = None
 
     def add_to(self, graph: _native.Graph, inputs: list[int]) -> tuple[int, TensorType]:
-        node, type = _native.apply(graph, self.number, inputs, self.attributes, self.label)
+        body = () if self.body is None else (self.body,)
+        node, type = _native.apply(graph, self.number, inputs, self.attributes, self.label, *body)
         return node, TensorType.from_native(type)
 
 

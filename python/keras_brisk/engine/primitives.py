@@ -84,4 +84,8 @@ def check_range(values: Tensor, low: int, high: int, subject: str) -> Tensor:
 
     The message reads "<subject> must be in [low, high), got ...".
     """
-    return apply("check_range", convert(values, "int32"), low=low, high=high, label=subject)
+    values = convert(values, "int32")
+    trace = active_trace()
+    if trace is not None and trace.condition is not None:
+        values = select(trace.condition, values, scalar(low, "int32"))
+    return apply("check_range", values, low=low, high=high, label=subject)

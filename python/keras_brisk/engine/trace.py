@@ -7,53 +7,39 @@ assigning it makes an update. So stateful code traces as it is written.
 from __future__ import annotations
 
 import contextlib
-import math
 import threading
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from keras_brisk import _native
 from keras_brisk.engine import eager
 from keras_brisk.engine.cell import Cell
 from keras_brisk.engine.device import TensorType, device
 from keras_brisk.engine.eager import OP_NUMBERS, Op
+from keras_brisk.engine.executable import Executable
 from keras_brisk.engine.tensor import LITERAL_SIZE, Tensor, TracedValueError
 
 
-class Executable:
-    """A compiled trace. Its first arguments are the caller's; it supplies the others itself."""
+class _Branch(NamedTuple):
+    """One side of a condition. Both sides are computed, and a select picks one."""
 
-    def __init__(
-        self,
-        program: _native.Program,
-        cells: list[tuple[Cell, bool]],
-        output_types: list[TensorType],
-    ) -> None:
-        self.program = program
-        self.output_types = output_types
-        self._cells = cells
-
-    def bind(self, inputs: Sequence[_native.Buffer]) -> tuple[_native.Buffer, ...]:
-        """The arguments for runs that start now, before Python touches a variable again."""
-        return (*inputs, *[cell.buffer(is_updated) for cell, is_updated in self._cells])
-
-    def new_outputs(self) -> list[Tensor]:
-        return [Tensor(type, type.new_buffer()) for type in self.output_types]
-
-    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        outputs = self.new_outputs()
-        arguments = self.bind([x.buffer for x in inputs])
-        _native.run(self.program, arguments, tuple([y.buffer for y in outputs]))
-        return outputs
+    condition: Tensor
+    own_nodes: set[int]
 
 
 class Trace:
-    def __init__(self, input_types: Sequence[TensorType] = ()) -> None:
+    """With a `parent`, this is the body of one of its ops, and may use its tensors."""
+
+    def __init__(self, input_types: Sequence[TensorType] = (), parent: Trace | None = None) -> None:
         self.graph = _native.new_graph()
+        self.parent = parent
         self.inputs = [self._parameter(type) for type in input_types]
         self.assigned: dict[Cell, Tensor] = {}
-        self._parameters: dict[Cell, Tensor] = {}
-        self._captured: dict[Tensor, int] = {}
+        # The parameters after the inputs, by what each one stands for.
+        self._parameters: dict[Cell | Tensor, Tensor] = {}
+        self._known_nodes: dict[Tensor, int] = {}
         self._output_types: list[TensorType] = []
+        self._branch: _Branch | None = None
 
     def _tensor(self, node: int, type: TensorType) -> Tensor:
         tensor = Tensor(type)
@@ -63,33 +49,60 @@ class Trace:
     def _parameter(self, type: TensorType) -> Tensor:
         return self._tensor(_native.parameter(self.graph, type.native), type)
 
-    def _parameter_for(self, cell: Cell) -> Tensor:
-        if cell not in self._parameters:
-            self._parameters[cell] = self._parameter(cell.type)
-        return self._parameters[cell]
+    def _parameter_for(self, source: Cell | Tensor) -> Tensor:
+        if source not in self._parameters:
+            self._parameters[source] = self._parameter(source.type)
+        return self._parameters[source]
 
     def node_of(self, tensor: Tensor) -> int:
         if tensor.trace is self:
             return tensor.node
-        if tensor.trace is not None:
+        if tensor.trace is not None and self.parent is None:
             raise TracedValueError(
-                f"A {tensor.type} tensor from another compiled step was kept and used in this one. "
-                "Keep state in a keras.Variable."
+                f"A {tensor.type} tensor was kept from a compiled step or loop body, and used "
+                "outside it. Keep state in a keras.Variable."
             )
-        if tensor not in self._captured:
-            self._captured[tensor] = (
-                self._parameter_for(Cell(tensor)).node
+        if tensor not in self._known_nodes:
+            self._known_nodes[tensor] = (
+                self._parameter_for(tensor).node
                 if tensor.literal is None
                 else _native.constant(self.graph, tensor.type.native, tensor.literal)
             )
-        return self._captured[tensor]
+        return self._known_nodes[tensor]
+
+    def _operand(self, tensor: Tensor) -> int:
+        node = self.node_of(tensor)
+        if self._branch is None or node in self._branch.own_nodes or "float" not in tensor.dtype:
+            return node
+        # The same value, but a NaN from the branch not taken cannot reach its gradient.
+        frozen, _ = Op(OP_NUMBERS["stop_gradient"]).add_to(self.graph, [node])
+        condition = self.node_of(self._branch.condition)
+        return Op(OP_NUMBERS["select"]).add_to(self.graph, [condition, node, frozen])[0]
+
+    def record(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
+        node, type = op.add_to(self.graph, [self._operand(x) for x in inputs])
+        if self._branch is not None:
+            self._branch.own_nodes.add(node)
+        return self._tensor(node, type)
 
     def apply(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
-        node, type = op.add_to(self.graph, [self.node_of(x) for x in inputs])
+        result = self.record(op, inputs)
         # Arithmetic on shapes and settings is done at once, so that Python can use its results.
-        if all(x.literal is not None for x in inputs) and math.prod(type.shape) <= LITERAL_SIZE:
+        if all(x.literal is not None for x in inputs) and result.size <= LITERAL_SIZE:
             return Tensor.from_numpy(eager.run(op, inputs).numpy())
-        return self._tensor(node, type)
+        return result
+
+    def annotate(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
+        """Records an op that gives its first input, and matters only to gradients."""
+        return self.record(op, inputs)
+
+    def watch(self, tensor: Tensor) -> Tensor:
+        """An equal tensor. A gradient for it counts only its own uses, not those of `tensor`."""
+        return self.annotate(Op(OP_NUMBERS["reshape"], (tensor.shape,)), [tensor])
+
+    def gradient(self, loss: Tensor, watched: Sequence[Tensor]) -> list[Tensor]:
+        nodes = _native.gradient(self.graph, self.node_of(loss), [self.node_of(x) for x in watched])
+        return [self._tensor(node, x.type) for node, x in zip(nodes, watched, strict=True)]
 
     def read(self, cell: Cell) -> Tensor:
         return self.assigned[cell] if cell in self.assigned else self._parameter_for(cell)
@@ -97,25 +110,41 @@ class Trace:
     def assign(self, cell: Cell, tensor: Tensor) -> None:
         self.assigned[cell] = tensor
 
-    def watch(self, tensor: Tensor) -> Tensor:
-        """An equal tensor. A gradient for it counts only its own uses, not those of `tensor`."""
-        identity = Op(OP_NUMBERS["reshape"], (tensor.shape,))
-        return self._tensor(*identity.add_to(self.graph, [self.node_of(tensor)]))
+    @property
+    def condition(self) -> Tensor | None:
+        """What must hold for the ops now being recorded to count, if they are in a branch."""
+        if self._branch is not None:
+            return self._branch.condition
+        return None if self.parent is None else self.parent.condition
 
-    def gradient(self, loss: Tensor, watched: Sequence[Tensor]) -> list[Tensor]:
-        nodes = _native.gradient(self.graph, self.node_of(loss), [self.node_of(x) for x in watched])
-        return [self._tensor(node, x.type) for node, x in zip(nodes, watched, strict=True)]
+    @contextlib.contextmanager
+    def branch(self, condition: Tensor) -> Iterator[dict[Cell, Tensor]]:
+        """Gives the assignments as they stand within the block. They are undone after it."""
+        outer, before = self._branch, self.assigned
+        self._branch, self.assigned = _Branch(condition, set()), dict(before)
+        try:
+            yield self.assigned
+        finally:
+            self._branch, self.assigned = outer, before
 
-    def compile(self, outputs: Sequence[Tensor]) -> Executable:
-        """Its outputs are those of any earlier call, followed by these."""
+    def update(self, parameter: Tensor, value: Tensor) -> None:
+        _native.update(self.graph, parameter.node, self.node_of(value))
+
+    def finish(self, outputs: Sequence[Tensor]) -> list[Cell | Tensor]:
+        """Adds these outputs. Gives what each parameter after the inputs stands for."""
         for tensor in outputs:
             _native.output(self.graph, self.node_of(tensor))
             self._output_types.append(tensor.type)
         for cell, tensor in self.assigned.items():
-            _native.update(self.graph, self._parameter_for(cell).node, self.node_of(tensor))
+            self.update(self._parameter_for(cell), tensor)
+        return list(self._parameters)
+
+    def compile(self, outputs: Sequence[Tensor]) -> Executable:
+        """Its outputs are those of any earlier call, followed by these."""
+        cells = [x if isinstance(x, Cell) else Cell(x) for x in self.finish(outputs)]
         return Executable(
             _native.compile(device().handle, self.graph),
-            [(cell, cell in self.assigned) for cell in self._parameters],
+            [(cell, cell in self.assigned) for cell in cells],
             list(self._output_types),
         )
 
@@ -126,28 +155,26 @@ class Trace:
 class Tape(Trace):
     """Runs each op at once and records it too, so that eager code can have gradients."""
 
-    def _record(self, result: Tensor, node: int) -> Tensor:
-        self._captured[result] = node
+    def _pair(self, result: Tensor, recorded: Tensor) -> Tensor:
+        self._known_nodes[result] = recorded.node
         return result
 
     def apply(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
-        node, _ = op.add_to(self.graph, [self.node_of(x) for x in inputs])
-        return self._record(eager.run(op, inputs), node)
+        return self._pair(eager.run(op, inputs), self.record(op, inputs))
+
+    def annotate(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
+        return self._pair(Tensor(inputs[0].type, inputs[0].buffer), self.record(op, inputs))
+
+    def gradient(self, loss: Tensor, watched: Sequence[Tensor]) -> list[Tensor]:
+        recorded = super().gradient(loss, watched)
+        earlier = len(self._output_types)
+        return list(map(self._pair, self.compile(recorded)([])[earlier:], recorded))
 
     def read(self, cell: Cell) -> Tensor:
         return cell.get()
 
     def assign(self, cell: Cell, tensor: Tensor) -> None:
         cell.set(tensor)
-
-    def watch(self, tensor: Tensor) -> Tensor:
-        return self._record(Tensor(tensor.type, tensor.buffer), super().watch(tensor).node)
-
-    def gradient(self, loss: Tensor, watched: Sequence[Tensor]) -> list[Tensor]:
-        traced = super().gradient(loss, watched)
-        earlier = len(self._output_types)
-        results = self.compile(traced)([])[earlier:]
-        return [self._record(y, x.node) for y, x in zip(results, traced, strict=True)]
 
 
 class _Active(threading.local):

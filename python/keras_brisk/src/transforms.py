@@ -13,8 +13,9 @@ from keras.src.backend.common import AutocastScope, KerasVariable, in_stateless_
 
 from keras_brisk.engine import primitives
 from keras_brisk.engine.device import TensorType
+from keras_brisk.engine.executable import Executable
 from keras_brisk.engine.tensor import Tensor
-from keras_brisk.engine.trace import Executable, Tape, Trace, activate, active_trace
+from keras_brisk.engine.trace import Tape, Trace, activate, active_trace
 from keras_brisk.src.conversion import convert_to_tensor, is_float
 
 _KEPT_SPECIALIZATIONS = 32
@@ -71,12 +72,15 @@ class Jitted:
         self._fn = fn
         self._cached = functools.lru_cache(_KEPT_SPECIALIZATIONS)(self._compile)
 
+    def _call(self, structure: Any, leaves: Sequence[Any]) -> Any:
+        args, kwargs = structure.unflatten(leaves)
+        return self._fn(*args, **kwargs)
+
     def _compile(self, structure: optree.PyTreeSpec, *settings: _Setting) -> Specialization:
         leaves = [setting.value for setting in settings]
         trace = Trace([leaf for leaf in leaves if _is_type(leaf)])
-        args, kwargs = structure.unflatten(_fill(leaves, trace.inputs))
         with activate(trace):
-            results, result_structure = flatten(self._fn(*args, **kwargs))
+            results, result_structure = flatten(self._call(structure, _fill(leaves, trace.inputs)))
             results = [x.value if isinstance(x, KerasVariable) else x for x in results]
         result_leaves, outputs = _types_for_tensors(results)
         return Specialization(trace.compile(outputs), result_structure, result_leaves)
@@ -91,8 +95,7 @@ class Jitted:
         leaves = [convert_to_tensor(x) if _is_array(x) else x for x in leaves]
         # A stateless scope's values would outlive it in the compiled program.
         if active_trace() is not None or in_stateless_scope():
-            args, kwargs = structure.unflatten(leaves)
-            return self._fn(*args, **kwargs)
+            return self._call(structure, leaves)
         leaves, inputs = _types_for_tensors(leaves)
         specialization = self._cached(structure, *map(_Setting, leaves))
         return specialization.result(specialization.executable(inputs))

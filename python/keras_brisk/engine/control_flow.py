@@ -1,0 +1,116 @@
+"""Control flow within a trace, on flat lists of tensors.
+
+Variables that a loop's body assigns become state of the loop, and those that a branch assigns are
+merged with the other branch's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from keras_brisk.engine import primitives as ir
+from keras_brisk.engine.cell import Cell
+from keras_brisk.engine.device import TensorType
+from keras_brisk.engine.eager import OP_NUMBERS, Op
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.engine.trace import Trace, activate
+
+Tensors = list[Tensor]
+
+# brisk_loop_result_t
+_FINAL, _OUTPUTS = 0, 1
+
+
+def _require_same_types(op: str, what: str, first: Tensors, second: Tensors) -> None:
+    types = [[str(x.type) for x in tensors] for tensors in (first, second)]
+    if types[0] != types[1]:
+        raise TypeError(f"{op}: {what} must have the same types, got {types[0]} and {types[1]}")
+
+
+def _arguments_for(parent: Trace, sources: Sequence[Cell | Tensor]) -> Tensors:
+    return [parent.read(x) if isinstance(x, Cell) else x for x in sources]
+
+
+def _loop(
+    parent: Trace,
+    name: str,
+    attributes: Sequence[int],
+    turn: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]],
+    state: Tensors,
+    sequences: Tensors,
+) -> tuple[Tensors, Tensors]:
+    slice_types = [TensorType(x.dtype, x.shape[1:]) for x in sequences]
+    body = Trace(slice_types + [x.type for x in state], parent)
+    slices, old_state = body.inputs[: len(sequences)], body.inputs[len(sequences) :]
+    with activate(body):
+        new_state, outputs = turn(old_state, slices)
+    _require_same_types(name, "the state before and after a turn", old_state, new_state)
+    for parameter, value in zip(old_state, new_state, strict=True):
+        body.update(parameter, value)
+    sources = body.finish(outputs)
+    op = Op(OP_NUMBERS[name], tuple((each,) for each in attributes), body=body.graph)
+    loop = parent.record(op, sequences + state + _arguments_for(parent, sources))
+
+    def result(kind: int, index: int) -> Tensor:
+        return ir.apply("loop_result", loop, kind=kind, index=index)
+
+    for index, source in enumerate(sources, start=len(body.inputs)):
+        if isinstance(source, Cell) and source in body.assigned:
+            parent.assign(source, result(_FINAL, index))
+    final_state = [result(_FINAL, index) for index in range(len(sequences), len(body.inputs))]
+    return final_state, [result(_OUTPUTS, index) for index in range(len(outputs))]
+
+
+def scan(
+    trace: Trace,
+    turn: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]],
+    state: Tensors,
+    sequences: Tensors,
+    length: int,
+    reverse: bool,
+) -> tuple[Tensors, Tensors]:
+    """`turn(state, slices)` gives the new state and some outputs, which come back stacked."""
+    return _loop(trace, "scan", (length, len(sequences), int(reverse)), turn, state, sequences)
+
+
+def while_loop(
+    trace: Trace,
+    goes_on: Callable[[Tensors], Tensor],
+    advance: Callable[[Tensors], Tensors],
+    state: Tensors,
+) -> Tensors:
+    def turn(flag_and_state: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
+        new_state = advance(flag_and_state[1:])
+        return [goes_on(new_state), *new_state], []
+
+    # In a branch that is not taken, the loop might never end.
+    starts = goes_on(state) if trace.condition is None else goes_on(state) & trace.condition
+    return _loop(trace, "while", (), turn, [starts, *state], [])[0][1:]
+
+
+def cond(
+    trace: Trace, predicate: Tensor, if_true: Callable[[], Tensors], if_false: Callable[[], Tensors]
+) -> Tensors:
+    """Computes both branches. Only the one that is taken has effects, checks or a gradient."""
+    results, assignments = [], []
+    for is_taken, branch in ((predicate, if_true), (~predicate, if_false)):
+        outer = trace.condition
+        with trace.branch(is_taken if outer is None else is_taken & outer) as assigned:
+            results.append(branch())
+        assignments.append(assigned)
+    _require_same_types("cond", "the results of both branches", *results)
+    for cell in assignments[0] | assignments[1]:
+        first, second = (each[cell] if cell in each else trace.read(cell) for each in assignments)
+        trace.assign(cell, first if first is second else ir.select(predicate, first, second))
+    return [ir.select(predicate, *pair) for pair in zip(*results, strict=True)]
+
+
+def custom_gradient(
+    trace: Trace, y: Tensor, inputs: Tensors, backward: Callable[[Tensor], Tensors]
+) -> Tensor:
+    """Gives y. Its gradient then reaches only `inputs`, as `backward` computes it."""
+    body = Trace([x.type for x in (y, *inputs)], trace)
+    with activate(body):
+        sources = body.finish(backward(body.inputs[0]))
+    op = Op(OP_NUMBERS["custom_gradient"], body=body.graph)
+    return trace.annotate(op, [y, *inputs, *_arguments_for(trace, sources)])
