@@ -21,6 +21,7 @@ SWITCHES = {
             'raise ImportError(f"Invalid backend: {backend.backend()}")',
             "from keras_brisk.src.trainer import Trainer",
         ),
+        ("CPU_DEVICES = {", 'CPU_DEVICES = {"brisk": "cpu:0",'),
     ],
 }
 

@@ -55,6 +55,8 @@ def _from_host(x: Any, dtype: str | None) -> Tensor:
     array = np.asarray(x)
     if array.dtype == object:
         array = np.array(array.tolist())
+    if array.dtype == np.longdouble:
+        array = array.astype(np.float64)
     own_dtype = default_dtype(array)
     if dtype is None and is_float(own_dtype) and not hasattr(x, "dtype"):
         own_dtype = canonical(config.floatx())
@@ -103,7 +105,7 @@ def promote(*operands: Any, at_least: str | type | None = None) -> list[Tensor]:
     `at_least` joins in as one more dtype, such as `float` for a result that must be one.
     """
     values = [x if type(x) in (int, float) else convert_to_tensor(x) for x in operands]
-    kinds = [x.dtype if isinstance(x, Tensor) else type(x) for x in values]
+    kinds: list[Any] = [x.dtype if isinstance(x, Tensor) else type(x) for x in values]
     dtype = _result_type(config.floatx(), *kinds, *([at_least] if at_least else []))
     return [
         primitives.convert(x, dtype) if isinstance(x, Tensor) else primitives.scalar(x, dtype)

@@ -30,7 +30,8 @@ def _trace(fn: Callable[..., Any], arguments: Any, unknown_size: int) -> Any:
     args, kwargs = tree.pack_sequence_as(
         arguments, [next(inputs) if isinstance(leaf, KerasTensor) else leaf for leaf in leaves]
     )
-    with activate(trace):
+    # A scope for each trace, or the second would read what the first has assigned.
+    with activate(trace), StatelessScope():
         return fn(*args, **kwargs)
 
 
@@ -46,6 +47,7 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
     has_unknown = any(
         isinstance(leaf, KerasTensor) and None in leaf.shape for leaf in tree.flatten(arguments)
     )
+    # Variables that are made meanwhile are initialised when this scope ends.
     with StatelessScope(), SymbolicScope():
         first = _trace(fn, arguments, _TRIAL_SIZES[0])
         second = _trace(fn, arguments, _TRIAL_SIZES[1]) if has_unknown else first

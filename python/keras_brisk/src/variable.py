@@ -11,6 +11,7 @@ from keras_brisk.engine.cell import Cell
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.engine.trace import activate, active_trace
 from keras_brisk.src.conversion import convert_to_tensor
+from keras_brisk.src.training.background import wait_for_step
 
 
 class Variable(KerasVariable):  # type: ignore[misc]
@@ -21,6 +22,7 @@ class Variable(KerasVariable):  # type: ignore[misc]
     def _value(self) -> Tensor | None:
         if self._cell is None:
             return None
+        wait_for_step()
         trace = active_trace()
         return self._cell.get() if trace is None else trace.read(self._cell)
 

@@ -1,58 +1,107 @@
-"""One pass over the batches, which comes back to Python only as often as callbacks need."""
+"""One epoch, which comes back to Python only as often as callbacks need."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
 from typing import Any, Literal
 
-from keras.src.callbacks import CallbackList, ProgbarLogger
+import numpy as np
+from keras.src import tree
+from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
+from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
+from keras.src.trainers.epoch_iterator import EpochIterator
 from keras.src.utils.python_utils import is_default
 
-from keras_brisk.src.training.batches import Batches, Step
+from keras_brisk.src.training.array_batches import ArrayBatches
+from keras_brisk.src.training.batches import Batches
+from keras_brisk.src.training.host_data import require_rows, to_arrays
+from keras_brisk.src.training.iterated_batches import IteratedBatches
 
 Phase = Literal["train", "test", "predict"]
 
 _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
 
 
-def _watch_batches(callbacks: Any, phase: Phase) -> bool:
-    """Whether any of them must see every batch. The progress bar makes do with some."""
-    hooks = [f"on_{phase}_batch_begin", f"on_{phase}_batch_end"]
-    if phase == "train":
-        hooks += ["on_batch_begin", "on_batch_end"]
-    return type(callbacks) is not CallbackList or any(
-        not is_default(getattr(callback, hook, None))
-        for callback in callbacks.callbacks
-        if type(callback) is not ProgbarLogger
-        for hook in hooks
+def open_batches(
+    model: Any,
+    data: tuple[Any, Any, Any],
+    batch_size: int | None,
+    steps: int | None,
+    shuffle: bool | str = False,
+    class_weight: Any = None,
+) -> Batches:
+    for name, count in (("batch_size", batch_size), ("The number of steps", steps)):
+        if count is not None and count < 0:
+            raise ValueError(f"{name} cannot be negative, got {count}.")
+    x, y, sample_weight = to_arrays(data)
+    require_rows(x, y, sample_weight)
+    iterator = EpochIterator(
+        x, y, sample_weight, batch_size, steps, shuffle, class_weight, model.steps_per_execution
+    )
+    if iterator.data_adapter.num_batches == 0:
+        raise ValueError(f"The data is empty: this {type(x).__name__} has no batches.")
+    is_arrays = type(iterator.data_adapter) is ArrayDataAdapter
+    return ArrayBatches(iterator) if is_arrays else IteratedBatches(iterator)
+
+
+def join(predictions: list[Any]) -> Any:
+    return tree.map_structure(
+        lambda *arrays: np.concatenate([np.atleast_1d(array) for array in arrays]),
+        *predictions,
+        none_is_leaf=False,
     )
 
 
-def run_epoch(
-    model: Any, phase: Phase, get_step: Callable[[], Step], batches: Batches, callbacks: Any
-) -> list[Any]:
-    """Gives every part of the predictions, or else a list of the last step's logs.
+def _watches_batches(callback: Any, phase: Phase) -> bool:
+    """Whether it must see every batch. The progress bar makes do with some."""
+    if type(callback) is ProgbarLogger:
+        return False
+    if type(callback) in (BackupAndRestore, ModelCheckpoint) and callback.save_freq == "epoch":
+        return False
+    hooks = [f"on_{phase}_batch_begin", f"on_{phase}_batch_end"]
+    if phase == "train":
+        hooks += ["on_batch_begin", "on_batch_end"]
+    return not all(is_default(getattr(callback, hook, None)) for hook in hooks)
 
-    The step is fetched anew each time, because a callback may compile the model again.
-    """
+
+def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> list[Any]:
+    """Gives every part of the predictions, or else a list of the last step's logs."""
     on_begin = getattr(callbacks, f"on_{phase}_batch_begin")
     on_end = getattr(callbacks, f"on_{phase}_batch_end")
-    period = model.steps_per_execution if _watch_batches(callbacks, phase) else None
+    is_watched = type(callbacks) is not CallbackList or any(
+        _watches_batches(callback, phase) for callback in callbacks.callbacks
+    )
+    make_step = getattr(model, f"make_{phase}_function")
     collect = phase == "predict"
+
+    def run(most_steps: int | None) -> tuple[int, Any]:
+        # A callback may have compiled the model again, which clears its step.
+        return batches.run(getattr(model, f"{phase}_function") or make_step(), most_steps, collect)
+
+    def run_execution() -> tuple[int, Any]:
+        """Counts as whole even if the data ends, since that is what Keras tells callbacks."""
+        left, parts = model.steps_per_execution, []
+        while left and batches.has_next():
+            steps, part = run(left)
+            left -= steps
+            parts.append(part)
+        return model.steps_per_execution, join(parts) if collect else parts[-1]
+
+    make_step()
     results: list[Any] = []
     done = 0
-    batches.begin_epoch()
-    while batches.has_next():
-        on_begin(done)
-        # The first step runs alone, so that the progress bar can leave compiling out of its rate.
-        goal = done + period if period else 1 if done == 0 else None
-        while True:
-            steps, result = batches.run(get_step(), goal and goal - done, collect)
+    with contextlib.closing(batches):
+        batches.begin_epoch()
+        while batches.has_next():
+            on_begin(done)
+            # The first step runs alone, so that the progress bar leaves compiling out of its rate.
+            steps, result = run_execution() if is_watched else run(None if done else 1)
             done += steps
-            results[len(results) if collect else 0 :] = [result]
-            if goal is None or done == goal or not batches.has_next():
+            if not collect:
+                results.clear()
+            results.append(result)
+            on_end(done - 1, {"outputs": result} if collect else result)
+            if getattr(model, _STOP_FLAGS[phase]):
                 break
-        on_end(done - 1, {"outputs": result} if collect else result)
-        if getattr(model, _STOP_FLAGS[phase]):
-            break
+        batches.end_epoch()
     return results

@@ -1,0 +1,75 @@
+"""Errors in a model's own code, put in terms that its author can act on."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any
+
+from keras_brisk.engine.tensor import TracedValueError
+
+# Names that give away the framework that a step was written for.
+_TELLTALES = {
+    "TensorFlow": {"GradientTape"},
+    "PyTorch": {"backward", "no_grad", "zero_grad"},
+    "JAX": {"jax", "jnp"},
+}
+_LIBRARIES = ("keras", "keras_brisk", "numpy", "optree", "tensorflow", "contextlib")
+
+
+def _foreign_step_error(step: Callable[..., Any], framework: str) -> TypeError:
+    return TypeError(
+        f"{step.__qualname__} is written for {framework}. On Brisk a step takes `data` alone, "
+        "computes with keras.ops, and gets gradients from keras_brisk.value_and_grad. "
+        "See docs/usage.md."
+    )
+
+
+def reject_stateless_step(step: Callable[..., Any]) -> None:
+    """A step for JAX takes the model's state before the data."""
+    parameters = inspect.signature(step).parameters.values()
+    if sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) == 2:
+        raise _foreign_step_error(step, "JAX")
+
+
+def _names_in(code: CodeType) -> set[str]:
+    nested = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*nested)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """Keras wraps an error in another at each layer that it passes."""
+    while error is not None:
+        yield error
+        error = error.__context__
+
+
+def traced_value_error(error: BaseException) -> TracedValueError | None:
+    """The attempt to read a traced value that is at the root of the error, if there is one."""
+    roots = [each for each in _chain(error) if isinstance(each, TracedValueError)]
+    return roots[-1] if roots else None
+
+
+def _users_frames(error: BaseException) -> Iterator[tuple[CodeType, int]]:
+    """The code and line of each, innermost first."""
+    for each in reversed(list(_chain(error))):
+        for frame, line in reversed(list(traceback.walk_tb(each.__traceback__))):
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+                yield frame.f_code, line
+
+
+def explain(error: Exception, step: Callable[..., Any]) -> Exception | None:
+    """A better error to raise for one that came out of the step, if there is one."""
+    frames = list(_users_frames(error))
+    own_code = getattr(inspect.unwrap(step), "__code__", None)
+    names = set().union(*(_names_in(code) for code, _ in frames if code is own_code))
+    for framework, telltales in _TELLTALES.items():
+        if names & telltales:
+            return _foreign_step_error(step, framework)
+    if (root := traced_value_error(error)) is None or not frames:
+        return None
+    code, line = frames[0]
+    place = traceback.format_list([(code.co_filename, line, code.co_name, None)])[0]
+    return TracedValueError(f"{root}\nThis is the line that needs the value:\n{place.rstrip()}")

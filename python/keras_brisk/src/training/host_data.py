@@ -1,0 +1,112 @@
+"""The arrays of other libraries, as ones that NumPy can index, copied only where they must be."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+from keras.src import tree
+from keras.src.backend import config
+from keras.src.trainers.data_adapters import array_slicing
+from keras.src.trainers.data_adapters import data_adapter_utils as kinds
+
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.src.conversion import convert_to_tensor
+
+
+def _is_sparse(x: Any) -> bool:
+    return bool(kinds.is_scipy_sparse(x) or kinds.is_tensorflow_sparse(x) or kinds.is_jax_sparse(x))
+
+
+def _from_pandas(x: Any) -> Any:
+    frame = x.to_frame() if x.ndim == 1 else x
+    dtypes = set(frame.dtypes)
+    if len(dtypes) > 1 or not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        # pandas would box each element of mixed or nullable columns as a Python object.
+        column_kinds = {dtype.kind for dtype in dtypes}
+        if column_kinds <= set("biuf"):
+            if "f" in column_kinds or frame.isna().any(axis=None):
+                return frame.to_numpy(config.floatx(), na_value=np.nan)
+            return frame.to_numpy("int64")
+    return frame.to_numpy()
+
+
+def _from_torch(x: Any) -> Any:
+    x = x.detach().cpu()
+    return (x.float() if "bfloat16" in str(x.dtype) else x).numpy()
+
+
+def to_dense(x: Any) -> Any:
+    """A NumPy array, if `x` is any kind of array. As in Keras, a pandas Series is one column."""
+    if isinstance(x, np.ndarray):
+        return x
+    if (pandas := sys.modules.get("pandas")) and isinstance(x, pandas.DataFrame | pandas.Series):
+        return _from_pandas(x)
+    if kinds.is_torch_tensor(x):
+        return _from_torch(x)
+    if kinds.is_tensorflow_sparse(x):
+        dense = np.zeros(x.dense_shape, x.dtype.as_numpy_dtype)
+        dense[tuple(np.asarray(x.indices).T)] = x.values
+        return dense
+    if _is_sparse(x):
+        return np.asarray(x.todense())
+    return np.asarray(x) if hasattr(x, "__array__") else x
+
+
+def to_tensors(batch: Any) -> Any:
+    def convert(x: Any) -> Tensor:
+        return x if isinstance(x, Tensor) else convert_to_tensor(to_dense(x))
+
+    return tree.map_structure(convert, batch, none_is_leaf=False)
+
+
+def to_arrays(data: Any) -> Any:
+    """Like `to_dense` for each leaf, except that sparse arrays stay as they are."""
+    return tree.map_structure(lambda x: x if _is_sparse(x) else to_dense(x), data)
+
+
+def by_rows(x: Any) -> Any:
+    """Something that gives the rows of the array when it is indexed by a slice or by numbers."""
+    return x if isinstance(x, np.ndarray) else array_slicing.convert_to_sliceable(x)
+
+
+def require_rows(x: Any, y: Any, sample_weight: Any) -> None:
+    """Any arrays must have the same number of rows, and not zero."""
+    shapes = [
+        (name, tuple(leaf.shape))
+        for name, part in (("x", x), ("y", y), ("sample_weight", sample_weight))
+        for leaf in tree.flatten(part)
+        if hasattr(leaf, "shape")
+    ]
+    for name, shape in shapes:
+        if not shape or shape[0] == 0:
+            raise ValueError(f"The data is empty: {name} has no rows. Its shape is {shape}.")
+    if len({shape[0] for _, shape in shapes}) > 1:
+        lengths = ", ".join(f"{name} has {shape[0]}" for name, shape in shapes)
+        raise ValueError(f"Data cardinality is ambiguous. The numbers of rows differ: {lengths}.")
+
+
+def split_off(data: tuple[Any, Any, Any], share: float) -> tuple[Any, Any]:
+    """The rows to train on, and the last `share` of the rows to validate on. Both are views."""
+    data = to_arrays(data)
+    leaves = [leaf for leaf in tree.flatten(data) if leaf is not None]
+    if not leaves or not all(map(array_slicing.can_slice_array, leaves)):
+        raise ValueError(
+            "Argument `validation_split` is only supported for arrays, "
+            f"but x is a {type(data[0]).__name__}. Pass `validation_data` instead."
+        )
+    require_rows(*data)
+    rows = leaves[0].shape[0]
+    boundary = math.floor(rows * (1.0 - share))
+    if not 0 < boundary < rows:
+        raise ValueError(
+            f"validation_split={share} must leave rows both to train on and to validate on, "
+            f"but the data has {rows}."
+        )
+    first, last = (
+        tree.map_structure(lambda x, part=part: by_rows(x)[part], data, none_is_leaf=False)
+        for part in (slice(0, boundary), slice(boundary, rows))
+    )
+    return first, last

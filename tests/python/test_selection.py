@@ -1,0 +1,91 @@
+"""How a process comes to run on Brisk, or is left alone."""
+
+import json
+
+import pytest
+
+from support import run_python
+
+USE_KERAS = """
+import keras
+print(keras.config.backend(), type(keras.ops.ones(2) + 1).__module__.partition(".")[0])
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    """With no choice of backend but the one that the test makes."""
+
+    def run(code, backend=None, **environment):
+        return run_python(code, KERAS_BACKEND=backend, KERAS_HOME=str(tmp_path), **environment)
+
+    return run
+
+
+def output(process):
+    assert process.returncode == 0, process.stderr
+    return process.stdout.split()
+
+
+def test_the_shell_with_no_other_framework_installed(python):
+    hide_peers = """
+import sys
+
+class Hider:
+    def find_spec(self, name, path, target=None):
+        if name in ("jax", "tensorflow", "torch"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Hider())
+"""
+    assert output(python(hide_peers + USE_KERAS, "brisk")) == ["brisk", "keras_brisk"]
+
+
+def test_os_environ(python):
+    code = "import os; os.environ['KERAS_BACKEND'] = 'brisk'" + USE_KERAS
+    assert output(python(code)) == ["brisk", "keras_brisk"]
+
+
+def test_keras_json(python, tmp_path):
+    (tmp_path / "keras.json").write_text(json.dumps({"backend": "brisk"}))
+    assert output(python(USE_KERAS)) == ["brisk", "keras_brisk"]
+
+
+def test_importing_keras_brisk_first(python):
+    assert output(python("import keras_brisk" + USE_KERAS)) == ["brisk", "keras_brisk"]
+
+
+def test_importing_keras_brisk_does_not_override_a_choice(python):
+    process = python(f"import keras_brisk{USE_KERAS}keras_brisk.jit", "jax")
+    assert process.stdout.split()[0] == "jax"
+    assert "keras_brisk.jit needs the brisk backend, but Keras runs on jax" in process.stderr
+
+
+def test_another_backend_is_untouched(python):
+    code = """
+import sys
+print("keras_brisk" in sys.modules)
+print("brisk" in keras.src.backend.config.PLUGGABLE_BACKENDS)
+"""
+    backend, _, *traces = output(python(USE_KERAS + code, "jax"))
+    assert (backend, traces) == ("jax", ["False", "False"])
+
+
+def test_starting_python_loads_neither_brisk_nor_keras(python):
+    code = (
+        "import sys; print(*[name for name in sys.modules if 'keras' in name or 'numpy' in name])"
+    )
+    assert output(python(code, "brisk")) == ["_keras_brisk_hook"]
+
+
+@pytest.mark.parametrize("version", ["3.14.2", "3.17.0", "3.150.0"])
+def test_an_unsupported_version_names_the_range(python, version):
+    pretend = f"""
+import sys, types
+sys.modules["keras.src.version"] = types.SimpleNamespace(__version__="{version}")
+import keras
+"""
+    message = (
+        f"ImportError: Brisk supports Keras 3.15.x to 3.16.x, but Keras {version} is installed"
+    )
+    assert message in python(pretend, "brisk").stderr
