@@ -167,3 +167,9 @@ brisk_value_t brisk_build_slice_axis(brisk_graph_t* graph, brisk_value_t x, int 
   return brisk_build_slice(graph, x, brisk_axes_list(&starts), brisk_axes_list(&limits),
                            brisk_axes_list(&strides));
 }
+
+brisk_value_t brisk_build_loop_result(brisk_graph_t* graph, brisk_value_t loop,
+                                      brisk_loop_result_t kind, int index) {
+  brisk_ints_t attributes[] = {BRISK_INTS(kind), BRISK_INTS(index)};
+  return brisk_graph_apply(graph, BRISK_OP_LOOP_RESULT, &loop, 1, attributes, 2);
+}

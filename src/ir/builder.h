@@ -19,6 +19,8 @@ brisk_value_t brisk_build_slice(brisk_graph_t* graph, brisk_value_t x, brisk_int
                                 brisk_ints_t limit, brisk_ints_t stride);
 brisk_value_t brisk_build_pad(brisk_graph_t* graph, brisk_value_t x, double number,
                               brisk_ints_t low, brisk_ints_t high, brisk_ints_t interior);
+brisk_value_t brisk_build_loop_result(brisk_graph_t* graph, brisk_value_t loop,
+                                      brisk_loop_result_t kind, int index);
 
 // Elements `start` to `limit` - 1 of one axis.
 brisk_value_t brisk_build_slice_axis(brisk_graph_t* graph, brisk_value_t x, int axis, int64_t start,

@@ -43,11 +43,6 @@ typedef struct {
   brisk_value_t* turn_gradients;
 } backward_t;
 
-static brisk_value_t loop_result(brisk_graph_t* graph, brisk_value_t loop, int kind, int index) {
-  brisk_ints_t attributes[] = {BRISK_INTS(kind), BRISK_INTS(index)};
-  return brisk_graph_apply(graph, BRISK_OP_LOOP_RESULT, &loop, 1, attributes, 2);
-}
-
 // Gives the parameter that receives `input`, or a slice of it.
 static brisk_value_t pass_in(const backward_t* backward, brisk_value_t input,
                              const brisk_node_t* like) {
@@ -73,7 +68,7 @@ static void pass_in_sequences(backward_t* backward) {
   for (int i = 0; i < forward->parameters.count; i++) {
     brisk_value_t sequence = i < backward->sequences ? fan->node->inputs[i]->value : BRISK_NO_VALUE;
     if (is_state(backward, i))
-      sequence = loop_result(fan->graph, fan->node->value, BRISK_LOOP_HISTORY, i);
+      sequence = brisk_build_loop_result(fan->graph, fan->node->value, BRISK_LOOP_HISTORY, i);
     backward->arguments[i] = pass_in(backward, sequence, forward->parameters.at[i]);
     brisk_value_t* seed = &backward->seeds[BRISK_LOOP_HISTORY][i];
     *seed = pass_in(backward, *seed, forward->parameters.at[i]);
@@ -158,9 +153,9 @@ static void build_backward_scan(backward_t* backward) {
   for (int i = 0, outputs = 0; i < count && !fan->graph->status; i++) {
     if (!fan->wanted[i]) continue;
     fan->shares[i] = i < backward->sequences
-                         ? loop_result(fan->graph, scan, BRISK_LOOP_OUTPUTS, outputs++)
-                         : loop_result(fan->graph, scan, BRISK_LOOP_FINAL,
-                                       body->nodes.at[backward->totals[i]]->parameter);
+                         ? brisk_build_loop_result(fan->graph, scan, BRISK_LOOP_OUTPUTS, outputs++)
+                         : brisk_build_loop_result(fan->graph, scan, BRISK_LOOP_FINAL,
+                                                   body->nodes.at[backward->totals[i]]->parameter);
   }
 }
 

@@ -1,0 +1,127 @@
+#include "harness.h"
+
+static brisk_value_t integer(brisk_graph_t* graph, int value) {
+  return brisk_graph_scalar(graph, BRISK_INT32, value);
+}
+
+// (x, a, b): a and b take b and a + x, and the output is a.
+static brisk_graph_t* fibonacci_body(void) {
+  brisk_graph_t* body = NULL;
+  expect_ok(brisk_graph_create(&body));
+  brisk_value_t in[3];
+  for (int i = 0; i < 3; i++) in[i] = brisk_graph_parameter(body, SCALAR(BRISK_INT32));
+  brisk_ints_t range[] = {BRISK_INTS(0), BRISK_INTS(100)};
+  brisk_value_t x = brisk_graph_apply(body, BRISK_OP_CHECK_RANGE, &in[0], 1, range, 2);
+  brisk_graph_update(body, in[1], in[2]);
+  brisk_graph_update(body, in[2], brisk_graph_binary(body, BRISK_OP_ADD, in[1], x));
+  brisk_graph_output(body, in[1]);
+  return body;
+}
+
+static brisk_value_t scan_of_four(trial_t* trial, brisk_graph_t* body, int reverse) {
+  brisk_value_t inputs[] = {integer_input(trial, TYPE(BRISK_INT32, 4), 0, 0),
+                            integer(trial->graph, 10), integer(trial->graph, 20)};
+  for (int i = 0; i < 4; i++) tensor_set(last_input(trial), i, i + 1);
+  brisk_ints_t attributes[] = {BRISK_INTS(4), BRISK_INTS(1), BRISK_INTS(reverse)};
+  return brisk_graph_apply_body(trial->graph, BRISK_OP_SCAN, body, inputs, 3, attributes, 3);
+}
+
+static void test_a_scan_carries_its_state(void** state) {
+  (void)state;
+  static const int32_t outputs[2][4] = {{10, 20, 11, 22}, {23, 14, 20, 10}};
+  static const int32_t finals[2] = {26, 24};
+  for (int reverse = 0; reverse < 2; reverse++) {
+    trial_t trial = trial_begin();
+    brisk_graph_t* body = fibonacci_body();
+    brisk_value_t scan = scan_of_four(&trial, body, reverse);
+    brisk_graph_destroy(body);
+    brisk_graph_output(trial.graph,
+                       brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_OUTPUTS, 0));
+    brisk_graph_output(trial.graph,
+                       brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_HISTORY, 1));
+    brisk_graph_output(trial.graph,
+                       brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_FINAL, 2));
+    outcome_t outcome = trial_run(&trial, reference_device());
+    assert_memory_equal(outcome.tensors[0].data, outputs[reverse], sizeof outputs[0]);
+    assert_memory_equal(outcome.tensors[1].data, outputs[reverse], sizeof outputs[0]);
+    assert_memory_equal(outcome.tensors[2].data, &finals[reverse], sizeof finals[0]);
+    outcome_free(&outcome);
+    expect_devices_agree(&trial, 0);
+  }
+}
+
+static void test_a_check_that_fails_in_a_body_holds_back_updates(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_value_t counter = integer_input(&trial, SCALAR(BRISK_INT32), 5, 5);
+  brisk_graph_update(trial.graph, counter, brisk_graph_unary(trial.graph, BRISK_OP_NEG, counter));
+  brisk_graph_t* body = fibonacci_body();
+  brisk_graph_output(
+      trial.graph,
+      brisk_build_loop_result(trial.graph, scan_of_four(&trial, body, 0), BRISK_LOOP_FINAL, 2));
+  brisk_graph_destroy(body);
+  tensor_set(last_input(&trial), 3, 100);
+  outcome_t outcome;
+  expect_failure(trial_try_run(&trial, tuned_devices()[0], &outcome), BRISK_CODE_OUT_OF_RANGE,
+                 "got 100");
+  assert_true(tensor_get(&outcome.tensors[1], 0) == 5);
+  outcome_free(&outcome);
+  trial_end(&trial);
+}
+
+static void test_a_while_loop_turns_until_its_flag_drops(void** state) {
+  (void)state;
+  brisk_graph_t* body = NULL;
+  expect_ok(brisk_graph_create(&body));
+  brisk_value_t flag = brisk_graph_parameter(body, SCALAR(BRISK_BOOL));
+  brisk_value_t x = brisk_graph_parameter(body, SCALAR(BRISK_INT32));
+  brisk_value_t tripled = brisk_graph_binary(body, BRISK_OP_MUL, x, integer(body, 3));
+  brisk_graph_update(body, x, tripled);
+  brisk_graph_update(body, flag,
+                     brisk_graph_binary(body, BRISK_OP_LT, tripled, integer(body, 100)));
+  for (int starts = 0; starts < 2; starts++) {
+    trial_t trial = trial_begin();
+    brisk_value_t inputs[] = {integer_input(&trial, SCALAR(BRISK_BOOL), starts, starts),
+                              integer(trial.graph, 2)};
+    brisk_value_t loop =
+        brisk_graph_apply_body(trial.graph, BRISK_OP_WHILE, body, inputs, 2, NULL, 0);
+    brisk_graph_output(trial.graph,
+                       brisk_build_loop_result(trial.graph, loop, BRISK_LOOP_FINAL, 1));
+    outcome_t outcome = trial_run(&trial, reference_device());
+    assert_true(tensor_get(&outcome.tensors[0], 0) == (starts ? 162 : 2));
+    outcome_free(&outcome);
+    expect_devices_agree(&trial, 0);
+  }
+  brisk_graph_destroy(body);
+}
+
+static void test_misuse_of_loops_is_refused(void** state) {
+  (void)state;
+  const brisk_code_t invalid = BRISK_CODE_INVALID_ARGUMENT;
+  trial_t trial = trial_begin();
+  brisk_graph_t* graph = trial.graph;
+  brisk_graph_t* body = fibonacci_body();
+  brisk_value_t scan = scan_of_four(&trial, body, 0);
+  integer(body, 1);
+  expect_failure(brisk_graph_take_status(body), invalid, "cannot be changed");
+  brisk_graph_unary(graph, BRISK_OP_NOT, scan);
+  expect_failure(brisk_graph_take_status(graph), invalid, "and of nothing else");
+  brisk_graph_output(graph, scan);
+  expect_failure(brisk_graph_take_status(graph), invalid, "is a loop");
+  brisk_build_loop_result(graph, scan, BRISK_LOOP_FINAL, 0);
+  expect_failure(brisk_graph_take_status(graph), invalid, "must be in [1, 3)");
+  scan_of_four(&trial, graph, 0);
+  expect_failure(brisk_graph_take_status(graph), invalid, "its own body");
+  brisk_graph_destroy(body);
+  trial_end(&trial);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_a_scan_carries_its_state),
+      cmocka_unit_test(test_a_check_that_fails_in_a_body_holds_back_updates),
+      cmocka_unit_test(test_a_while_loop_turns_until_its_flag_drops),
+      cmocka_unit_test(test_misuse_of_loops_is_refused),
+  };
+  return cmocka_run_group_tests(tests, NULL, close_devices);
+}
