@@ -7,9 +7,11 @@ import jax
 import jax.scipy.ndimage
 import numpy as np
 import pytest
+from keras import ops
 from keras.ops import image
 from scipy import ndimage
 
+import keras_brisk
 from support import assert_computes, assert_gradient, floats
 
 IMAGES = floats(2, 6, 9, 3, low=0)
@@ -114,7 +116,8 @@ def test_perspective_transform():
 
 def test_elastic_transform_moves_pixels_smoothly_and_in_both_directions():
     grid = np.moveaxis(np.indices((96, 96), "float32"), 0, -1)
-    warped = image.elastic_transform(grid, alpha=4.0, sigma=2.0, seed=1)
+    distort = keras_brisk.jit(lambda x, sigma: image.elastic_transform(x, 4.0, sigma, seed=1))
+    warped = distort(ops.array(grid), ops.array(2.0))
     moves = (np.asarray(warped) - grid)[8:-8, 8:-8]
     # Blurring divides the deviation of white noise by 2 * sqrt(pi) * sigma.
     np.testing.assert_allclose(moves.std((0, 1)), 4 / (2 * np.sqrt(np.pi)), rtol=0.2)

@@ -59,7 +59,8 @@ def _weights(
     return knp.where(is_covered, weights / knp.where(is_covered, total, 1), 0)
 
 
-def _mix_along(x: Tensor, axis: int, weights: Tensor) -> Tensor:
+def mix_along(x: Tensor, axis: int, weights: Tensor) -> Tensor:
+    """Multiplies each line along the axis by the matrix."""
     mixed = ir.apply("dot", x, weights, a_batch=(), b_batch=(), a_contract=axis, b_contract=0)
     return knp.moveaxis(mixed, -1, axis)
 
@@ -87,9 +88,7 @@ def scale_and_translate(
         )
     y = ir.convert(x, "float32")
     for axis, step, shift in zip(axes, steps, shifts, strict=True):
-        y = _mix_along(
-            y, axis, _weights(x.shape[axis], shape[axis], step, shift, method, antialias)
-        )
+        y = mix_along(y, axis, _weights(x.shape[axis], shape[axis], step, shift, method, antialias))
     return ir.convert(y, x.dtype)
 
 
@@ -122,7 +121,7 @@ def _resize_axis(x: Tensor, axis: int, new_size: int, method: str, antialias: bo
         return knp.take(x, (2 * np.arange(new_size) + 1) * size // (2 * new_size), axis)
     step, shift = ir.scalar(size / new_size, "float32"), ir.scalar(0, "float32")
     weights = _weights(size, new_size, step, shift, method, antialias)
-    return _mix_along(ir.convert(x, "float32"), axis, weights)
+    return mix_along(ir.convert(x, "float32"), axis, weights)
 
 
 def resize(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import cast
 from keras_brisk.src.ops import numpy as knp
-from keras_brisk.src.ops.image.filters import gaussian_blur
 from keras_brisk.src.ops.image.layout import as_batch, require_choice
+from keras_brisk.src.ops.image.resizing import mix_along
 from keras_brisk.src.ops.image.sampling import sample
 from keras_brisk.src.random.continuous import normal
 
@@ -112,6 +113,13 @@ def perspective_transform(
     return layout.restore(sample(op, batch, sources, is_linear, "constant", fill_value))
 
 
+def _blur_weights(size: int, sigma: Tensor) -> Tensor:
+    """A Gaussian's mass over each pixel. Unlike a kernel, this has one shape for every sigma."""
+    offsets = ir.iota((size, 1), 0, "float32") - ir.iota((size,), 0, "float32")
+    width = knp.maximum(sigma, 1e-6) * math.sqrt(2)
+    return (ir.apply("erf", (offsets + 0.5) / width) - ir.apply("erf", (offsets - 0.5) / width)) / 2
+
+
 def elastic_transform(
     images: Any,
     alpha: Any = 20.0,
@@ -126,10 +134,10 @@ def elastic_transform(
     op = "elastic_transform"
     is_linear = _is_linear(op, interpolation)
     batch, layout = as_batch(op, images, data_format)
-    sigma = float(sigma)
-    noise = normal((*batch.shape[:3], 2), stddev=sigma, dtype="float32", seed=seed)
-    moves = gaussian_blur(noise, int(6 * sigma) | 1, sigma, "channels_last")
-    strength = cast(alpha, "float32")
+    strength, spread = cast(alpha, "float32"), cast(sigma, "float32")
+    moves = normal((*batch.shape[:3], 2), stddev=spread, dtype="float32", seed=seed)
+    for axis in (1, 2):
+        moves = mix_along(moves, axis, _blur_weights(moves.shape[axis], spread))
     x, y = _pixel_grid(batch)
     sources = (y + strength * moves[..., 0], x + strength * moves[..., 1])
     return layout.restore(sample(op, batch, sources, is_linear, fill_mode, fill_value))

@@ -68,7 +68,7 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
         step = knp.tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi))
     else:
         step = ir.apply("erf", x * math.sqrt(0.5))
-    return (step + 1) * 0.5 * x
+    return knp.multiply(x, (step + 1) * 0.5)
 
 
 def sigmoid(x: Any) -> Tensor:
@@ -85,12 +85,12 @@ def sparse_sigmoid(x: Any) -> Tensor:
 
 def silu(x: Any) -> Tensor:
     x = to_float(x)
-    return sigmoid(x) * x
+    return knp.multiply(x, sigmoid(x))
 
 
 def hard_silu(x: Any) -> Tensor:
     x = to_float(x)
-    return hard_sigmoid(x) * x
+    return knp.multiply(x, hard_sigmoid(x))
 
 
 def glu(x: Any, axis: int = -1) -> Tensor:
@@ -144,7 +144,7 @@ def sparse_plus(x: Any) -> Tensor:
 
 def squareplus(x: Any, b: Any = 4) -> Tensor:
     x = to_float(x)
-    return (knp.sqrt(x * x + b) + x) * 0.5
+    return knp.add(x, knp.sqrt(x * x + b)) * 0.5
 
 
 def log_sigmoid(x: Any) -> Tensor:
