@@ -14,7 +14,7 @@ from keras_brisk.engine.tensor import Tensor
 
 def as_ints(x: Any) -> tuple[int, ...]:
     """From one integer or several."""
-    if isinstance(x, Iterable) and getattr(x, "ndim", 1):
+    if isinstance(x, Iterable) and getattr(x, "ndim", None) != 0:
         return tuple(map(operator.index, x.tolist() if hasattr(x, "tolist") else x))
     return (operator.index(x),)
 

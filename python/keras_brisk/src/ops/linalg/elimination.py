@@ -48,8 +48,8 @@ def _eliminate(a: Tensor) -> tuple[Tensor, Tensor]:
     rows, columns = _row_numbers(a), ir.iota(a.shape[-1:], 0)
     pivots = [ir.full((*a.shape[:-2], 0), 0, "int32")]
     for k in range(min(a.shape[-2:])):
-        pivot = numpy.argmax(numpy.choose(rows >= k, abs(_column(a, k)), -1.0), -2, keepdims=True)
-        pivot_row = numpy.sum(numpy.choose(rows == pivot, a, 0.0), -2, keepdims=True)
+        pivot = numpy.argmax(numpy.either(rows >= k, abs(_column(a, k)), -1.0), -2, keepdims=True)
+        pivot_row = numpy.sum(numpy.either(rows == pivot, a, 0.0), -2, keepdims=True)
         a = ir.select(rows == k, pivot_row, ir.select(rows == pivot, _row(a, k), a))
         factors = numpy.divide_no_nan(_column(a, k), _column(pivot_row, k))
         reduced = ir.select(columns == k, factors, a - factors * pivot_row)
@@ -65,7 +65,7 @@ def _substitute(a: Tensor, b: Tensor, lower: bool) -> Tensor:
         column = _column(a, k)
         solved = _row(b, k) / _row(column, k)
         unsolved = rows > k if lower else rows < k
-        b = ir.select(rows == k, solved, b - numpy.choose(unsolved, column, 0.0) * solved)
+        b = ir.select(rows == k, solved, b - numpy.either(unsolved, column, 0.0) * solved)
     return b
 
 
@@ -153,7 +153,7 @@ def slogdet(x: Any) -> tuple[Tensor, Tensor]:
 def _cholesky_by_columns(a: Tensor) -> Tensor:
     rows, columns = _row_numbers(a), [a[..., :0]]
     for k in range(a.shape[-1]):
-        column = numpy.choose(rows >= k, _column(a, k), 0.0) / numpy.sqrt(_row(_column(a, k), k))
+        column = numpy.either(rows >= k, _column(a, k), 0.0) / numpy.sqrt(_row(_column(a, k), k))
         a -= column * numpy.swapaxes(column, -1, -2)
         columns.append(column)
     return numpy.concatenate(columns, -1)

@@ -28,7 +28,7 @@ def _vector_norm(x: Tensor, order: Any, axis: Any) -> Tensor:
         return numpy.sum(abs(x), axis)
     if order == 2:
         return numpy.sqrt(numpy.sum(x * x, axis))
-    return numpy.sum(abs(x) ** order, axis) ** (1 / order)
+    return numpy.power(numpy.sum(abs(x) ** order, axis), 1 / order)
 
 
 def _matrix_norm(x: Tensor, order: Any) -> Tensor:

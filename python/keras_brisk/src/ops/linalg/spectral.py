@@ -25,7 +25,9 @@ def _noise_level(matrix: NDArray[Any]) -> float:
 
 
 def qr(x: Any, mode: Any = "reduced") -> Any:
-    require_choice("qr", "mode", mode, ("reduced", "complete"))
+    if mode not in ("reduced", "complete"):
+        # Keras's tests require this wording of every backend.
+        raise ValueError(f"qr: Expected one of {{'reduced', 'complete'}} as the mode, got {mode!r}")
     return _of_matrices("qr", lambda a: np.linalg.qr(a, mode), x)
 
 

@@ -144,6 +144,6 @@ def irfft(x: Any, fft_length: int | None = None) -> Tensor:
     _require_length("irfft", length)
     # A term that has a mirror image stands for both, and their imaginary parts cancel.
     frequencies = ir.iota((length // 2 + 1,), 0)
-    counts = numpy.choose(2 * frequencies % length == 0, 1.0, 2.0)
+    counts = numpy.either(2 * frequencies % length == 0, 1.0, 2.0)
     half = z.each(fit_length, len(counts)).each(numpy.multiply, counts)
     return ir.convert(_inverse(half.each(fit_length, length)).real, dtype)

@@ -86,7 +86,7 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     x = to_float(x)
     wide = ir.convert(x, "float32")
     peak = ir.apply("stop_gradient", numpy.max(wide, axis, keepdims=True, initial=-math.inf))
-    peak = numpy.choose(numpy.isfinite(peak), peak, 0.0)
+    peak = numpy.either(numpy.isfinite(peak), peak, 0.0)
     total = numpy.sum(numpy.exp(wide - peak), axis, keepdims)
     return ir.convert(numpy.log(total) + ir.reshape(peak, total.shape), x.dtype)
 
@@ -98,8 +98,8 @@ def cdist(x: Any, y: Any) -> Tensor:
         raise ValueError(f"cdist: needs two matrices of one width, got {x.type} and {y.type}")
     offsets = ir.convert(x, "float32")[..., None, :] - y[..., None, :, :]
     squares = numpy.sum(offsets * offsets, -1)
-    distances = numpy.sqrt(numpy.choose(squares == 0, 1.0, squares))
-    return ir.convert(numpy.choose(squares == 0, 0.0, distances), x.dtype)
+    distances = numpy.sqrt(numpy.either(squares == 0, 1.0, squares))
+    return ir.convert(numpy.either(squares == 0, 0.0, distances), x.dtype)
 
 
 def logdet(x: Any) -> Tensor:

@@ -64,7 +64,8 @@ def _window(op: str, window: Any, sequence_length: int, fft_length: int) -> Tens
     weights = cast(window, "float32")
     if weights.shape != (sequence_length,):
         raise ValueError(
-            f"{op}: The shape of `window` must be equal to ({sequence_length},), got {weights.shape}"
+            f"{op}: The shape of `window` must be equal to ({sequence_length},), "
+            f"got {weights.shape}"
         )
     spare = fft_length - sequence_length
     return numpy.pad(weights, (spare // 2, spare - spare // 2))

@@ -166,12 +166,22 @@ def trunc(x: Any) -> Tensor:
     return ir.select(x < 0, ceil(x), floor(x)) if is_float(x.dtype) else x
 
 
+def _round_integers(x: Tensor, unit: int) -> Tensor:
+    """To multiples of the unit, without a float, which could not hold every integer."""
+    (wide,) = promote(x, at_least=None if x.dtype == "uint32" else "int32")
+    units, rest = floor_divide(wide, unit), mod(wide, unit)
+    rounds_up = rest + mod(units, 2) > unit // 2
+    return ir.convert((units + rounds_up) * unit, x.dtype)
+
+
 def round(x: Any, decimals: int = 0) -> Tensor:
-    x = convert_to_tensor(x)
-    if decimals >= 0 and not is_float(x.dtype):
-        return x
-    scale = 10.0**decimals
-    return ir.convert(ir.apply("round", ir.convert(x, "float32") * scale) / scale, x.dtype)
+    values = convert_to_tensor(x)
+    if not is_float(values.dtype):
+        return values if decimals >= 0 else _round_integers(values, 10**-decimals)
+    if decimals == 0:
+        return ir.apply("round", values)
+    wide, scale = ir.convert(values, "float32"), 10.0**decimals
+    return ir.convert(ir.apply("round", wide * scale) / scale, values.dtype)
 
 
 # There are no complex tensors, so these are what they are for real numbers.

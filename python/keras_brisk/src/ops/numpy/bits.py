@@ -24,7 +24,7 @@ def _to_bits(x: Tensor) -> Tensor:
 
 
 def _from_bits(bits: Tensor, dtype: str) -> Tensor:
-    return bits != 0 if dtype == "bool" else ir.apply("bitcast", bits, dtype=dtype)
+    return ir.convert(bits, dtype) if dtype == "bool" else ir.apply("bitcast", bits, dtype=dtype)
 
 
 def view(x: Any, dtype: Any = None) -> Tensor:
@@ -65,10 +65,10 @@ def nextafter(x1: Any, x2: Any) -> Tensor:
 
 
 def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
-    x = convert_to_tensor(x)
-    if not is_float(x.dtype):
-        return x
-    largest = float(ml_dtypes.finfo(NUMPY_DTYPES[x.dtype]).max)
-    values = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
-    conditions = logic.isnan(x), logic.isposinf(x), logic.isneginf(x)
-    return logic.select(conditions, [cast(value, x.dtype) for value in values], x)
+    values = convert_to_tensor(x)
+    if not is_float(values.dtype):
+        return values
+    largest = float(ml_dtypes.finfo(NUMPY_DTYPES[values.dtype]).max)
+    stand_ins = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
+    conditions = logic.isnan(values), logic.isposinf(values), logic.isneginf(values)
+    return logic.select(conditions, [cast(each, values.dtype) for each in stand_ins], values)

@@ -126,7 +126,7 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
     (x,) = promote(x, at_least=int)
     require_rank("vander", x, 1, 1)
     powers = ir.iota((len(x) if N is None else N,), 0, x.dtype)
-    return x[:, None] ** (powers if increasing else powers[::-1])
+    return ir.apply("pow", x[:, None], powers if increasing else powers[::-1])
 
 
 def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:

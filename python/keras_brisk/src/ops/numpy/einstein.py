@@ -12,7 +12,7 @@ from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import promote
 from keras_brisk.src.ops.numpy import reductions
 from keras_brisk.src.ops.numpy.diagonals import diagonal
-from keras_brisk.src.ops.numpy.products import contract, widen_int8
+from keras_brisk.src.ops.numpy.products import contract, promote_factors
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _EQUATION = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
@@ -104,8 +104,7 @@ def _multiply_cheapest_pair(terms: list[_Term], output: str, sizes: dict[str, in
 
 def einsum(subscripts: str, *operands: Any, **hints: Any) -> Tensor:
     """Hints for other libraries, such as `optimize` and `precision`, change nothing here."""
-    tensors = widen_int8(promote(*operands, at_least=hints.get("preferred_element_type")))
-    terms, output = _parse(subscripts, tensors)
+    terms, output = _parse(subscripts, promote_factors(*operands))
     sizes = _label_sizes(subscripts, terms)
     terms = [_simplify(term, sizes) for term in terms]
     while len(terms) > 1:

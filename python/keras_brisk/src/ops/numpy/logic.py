@@ -63,7 +63,7 @@ def isclose(
     # Subtracting first keeps apart the large integers that round to one float.
     distance = abs(a - b) if is_float(a.dtype) else _integer_distance(a, b)
     limit = atol + rtol * abs(ir.convert(b, "float32"))
-    close = (a == b) | (isfinite(b) & (ir.convert(distance, "float32") <= limit))
+    close = equal(a, b) | (isfinite(b) & (ir.convert(distance, "float32") <= limit))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 

@@ -62,5 +62,5 @@ def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) ->
     values, members = promote(x1, x2)
     members = sort(members, None)
     places = searchsorted(members, values)
-    found = (places < len(members)) & (gather_axes(members, {0: places}, 0) == values)
+    found: Tensor = (places < len(members)) & (gather_axes(members, {0: places}, 0) == values)
     return ~found if invert else found

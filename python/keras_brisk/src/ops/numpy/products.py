@@ -8,7 +8,7 @@ from typing import Any
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src import ops
-from keras_brisk.src.conversion import promote
+from keras_brisk.src.conversion import convert_to_tensor, promote
 from keras_brisk.src.ops.arguments import as_ints, axes_of, common_shape
 from keras_brisk.src.ops.numpy.shaping import moveaxis, ravel, stack
 
@@ -25,19 +25,21 @@ def contract(
             "differ in size"
         )
     if a.dtype == "bool":
-        return contract(op, ir.convert(a, "int32"), ir.convert(b, "int32"), summed, batch) != 0
+        counts = contract(op, ir.convert(a, "int32"), ir.convert(b, "int32"), summed, batch)
+        return ir.convert(counts, "bool")
     return ir.apply(
         "dot", a, b, a_batch=batch[0], b_batch=batch[1], a_contract=summed[0], b_contract=summed[1]
     )
 
 
-def widen_int8(operands: list[Tensor]) -> list[Tensor]:
-    """Keras's quantized layers count on int8 products being summed in int32."""
-    return [ir.convert(x, "int32") if x.dtype == "int8" else x for x in operands]
+def promote_factors(*operands: Any) -> list[Tensor]:
+    """Keras's quantized layers count on products of int8 with int8 being summed in int32."""
+    tensors = [convert_to_tensor(x) for x in operands]
+    return promote(*tensors, at_least="int32" if {x.dtype for x in tensors} == {"int8"} else None)
 
 
 def matmul(x1: Any, x2: Any) -> Tensor:
-    a, b = widen_int8(promote(x1, x2))
+    a, b = promote_factors(x1, x2)
     if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ValueError(f"matmul: cannot multiply {a.type} by {b.type}")
     batch: tuple[int, ...] = ()

@@ -112,14 +112,14 @@ def rot90(array: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
 
 
 def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
-    x, shifts = convert_to_tensor(x), ravel(shift)
+    rolled, shifts = convert_to_tensor(x), ravel(shift)
     if axis is None:
-        return ir.reshape(roll(ravel(x), shifts, 0), x.shape)
-    axes = [axis_of("roll", each, x.ndim) for each in as_ints(axis)]
+        return ir.reshape(roll(ravel(rolled), shifts, 0), rolled.shape)
+    axes = [axis_of("roll", each, rolled.ndim) for each in as_ints(axis)]
     (count,) = common_shape("roll", shifts.shape, (len(axes),))
     for turn in range(count):
-        x = _roll_axis(x, shifts[turn % shifts.size], axes[turn % len(axes)])
-    return x
+        rolled = _roll_axis(rolled, shifts[turn % shifts.size], axes[turn % len(axes)])
+    return rolled
 
 
 def _roll_axis(x: Tensor, shift: Tensor, axis: int) -> Tensor:

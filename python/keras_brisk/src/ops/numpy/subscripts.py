@@ -84,9 +84,9 @@ def _are_adjacent(items: list[Any]) -> bool:
     return places[-1] - places[0] < len(places)
 
 
-def get_item(x: Any, key: Any) -> Tensor:
+def get_item(tensor: Any, key: Any) -> Tensor:
     written = [_as_item(item) for item in (key if isinstance(key, tuple) else (key,))]
-    x, items = _spell_out(convert_to_tensor(x), written)
+    x, items = _spell_out(convert_to_tensor(tensor), written)
     x = _slice(x, items)
     kept = [(item, n) for item, n in zip(items, x.shape, strict=True) if not isinstance(item, int)]
     if len(kept) < x.ndim:
