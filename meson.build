@@ -29,7 +29,7 @@ else
     libbrisk,
     description: 'Compiles tensor graphs, with their gradients, and runs them',
   )
-  executable('train_mlp', 'examples/train_mlp.c', include_directories: 'include', link_with: libbrisk, dependencies: system_libraries)
+  executable('peak', 'bench/peak.c', include_directories: includes, link_with: engine)
 endif
 
 if get_option('tests')

@@ -2,11 +2,11 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, ops
-from support import assert_computes, assert_gradient, floats
 
 import keras_brisk
 from keras_brisk.engine.device import TensorType
 from keras_brisk.engine.trace import Trace, activate
+from support import assert_computes, assert_gradient, floats
 
 
 @pytest.mark.parametrize("reverse", [False, True])

@@ -1,0 +1,92 @@
+# Each target does all of its own set-up. CONTRIBUTING.md says what they are for.
+.PHONY: demo test test-c test-python test-install test-jobs conformance lint format bench lib \
+        install wheel clean
+.NOTPARALLEL:
+
+BIN := .venv/bin
+# The other backends take gigabytes, so they get an environment of their own.
+PEERS := build/peers
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+PREFIX ?= /usr/local
+C_FILES := $(shell find bench examples include python src tests -name '*.[ch]')
+PACKAGE_FILES := pyproject.toml meson.build $(shell find include python src -not -path '*__pycache__*')
+MESON_SETUP = meson setup --reconfigure -Dwerror=true
+
+demo: .venv/has-brisk dataset
+	$(BIN)/brisk demo
+
+test: test-c test-python
+
+test-c: .venv/has-tools lib
+	tools/need-packages libcmocka-dev
+	$(MESON_SETUP) build/sanitized -Dtests=true -Doptimization=1 -Db_sanitize=address,undefined \
+	  -Dc_args='-g1 -fno-sanitize-recover=all' >/dev/null
+	meson test -C build/sanitized --print-errorlogs
+	tools/check-library build/lib
+
+test-python: .venv/has-brisk .venv/has-tools dataset
+	$(BIN)/pytest --quiet
+
+test-install: .venv/has-brisk dataset
+	tools/need-packages git
+	tools/check-install
+
+test-jobs: .venv/has-brisk .venv/has-tools
+	$(BIN)/pytest -m slow
+
+conformance: $(PEERS)/has-brisk
+	$(if $(KERAS_SRC),,$(error Give a Keras source tree: make conformance KERAS_SRC=DIR))
+	$(PEERS)/bin/pip install --quiet -r tests/conformance/requirements.txt
+	$(PEERS)/bin/python tests/conformance/run.py '$(KERAS_SRC)'
+
+lint: .venv/has-brisk .venv/has-tools
+	tools/need-packages libcmocka-dev
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/ruff check --quiet
+	$(BIN)/mypy
+	$(MESON_SETUP) build/lint -Dpython=true -Dtests=true >/dev/null
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 $(BIN)/clang-tidy --quiet -p build/lint
+
+format: .venv/has-tools
+	$(BIN)/clang-format -i $(C_FILES)
+	$(BIN)/ruff format --quiet
+
+bench: $(PEERS)/has-brisk lib
+	$(PEERS)/bin/python bench/run.py --peak build/lib/peak $(if $(REUSE),--reuse-peers) $(JOBS)
+
+lib: .venv/made
+	$(MESON_SETUP) build/lib --prefix '$(PREFIX)' >/dev/null
+	meson compile -C build/lib
+
+install: lib
+	meson install -C build/lib
+
+wheel: .venv/made
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf .venv build dist
+
+.PHONY: dataset
+dataset:
+	tools/need-packages dataset-fashion-mnist || echo "Keras will download Fashion-MNIST instead."
+
+.venv/made $(PEERS)/made:
+	tools/make-venv $(@D)
+	touch $@
+
+.venv/has-tools: tests/requirements.txt .venv/made
+	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+$(PEERS)/has-peers: bench/requirements.txt $(PEERS)/made | .venv/made
+	$(PEERS)/bin/pip install --quiet -r $<
+	touch $@
+
+$(PEERS)/has-brisk: $(PEERS)/has-peers
+
+.venv/has-brisk $(PEERS)/has-brisk: %/has-brisk: %/made $(PACKAGE_FILES)
+	$*/bin/pip install --quiet --no-build-isolation --config-settings=build-dir=$*/brisk-build .
+	touch $@

@@ -1,0 +1,40 @@
+"""`brisk demo`: one epoch of a small CNN, in plain Keras."""
+
+import time
+
+import keras
+from keras import layers
+
+from keras_brisk.cli import fashion_mnist
+from keras_brisk.engine.device import device
+
+
+def run() -> None:
+    description = device().description
+    (images, labels), (test_images, test_labels) = fashion_mnist.load()
+
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential(
+        [
+            keras.Input((28, 28)),
+            layers.Rescaling(1 / 255),
+            layers.Reshape((28, 28, 1)),
+            layers.Conv2D(32, 3, activation="relu"),
+            layers.MaxPooling2D(),
+            layers.Conv2D(64, 3, activation="relu"),
+            layers.MaxPooling2D(),
+            layers.Flatten(),
+            layers.Dropout(0.5),
+            layers.Dense(10, activation="softmax"),
+        ]
+    )
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+
+    start = time.perf_counter()
+    model.fit(images, labels, batch_size=128)
+    seconds = time.perf_counter() - start
+    _, accuracy = model.evaluate(test_images, test_labels, batch_size=128, verbose=0)
+
+    print(f"Device:        {description}")
+    print(f"Speed:         {len(images) / seconds:,.0f} images a second")
+    print(f"Test accuracy: {accuracy:.1%}")

@@ -1,0 +1,38 @@
+"""Run as `one_step.py JOB FILE`, this saves a job's weights and what one SGD step makes of them."""
+
+import sys
+
+import keras
+import numpy as np
+
+from models import JOBS
+
+
+def without_dropout(name):
+    job = JOBS[name]()
+    for layer in job.model._flatten_layers():
+        if isinstance(layer, keras.layers.Dropout):
+            layer.rate = 0
+    config = job.model.get_compile_config()
+    job.model.compile(keras.optimizers.SGD(1.0), job.model.loss, config["loss_weights"])
+    return job
+
+
+def loss_and_gradient(job):
+    """At a learning rate of 1, the step is the gradient."""
+
+    def flat_weights():
+        return np.concatenate([np.ravel(w.numpy()) for w in job.model.trainable_weights])
+
+    before = flat_weights()
+    x, y = job.draw(np.random.default_rng(0), job.batch)
+    history = job.model.fit(x, y, batch_size=job.batch, shuffle=False, verbose=0)
+    return history.history["loss"][0], before.astype("float64") - flat_weights()
+
+
+if __name__ == "__main__":
+    keras.utils.set_random_seed(0)
+    job = without_dropout(sys.argv[1])
+    weights = job.model.get_weights()
+    loss, gradient = loss_and_gradient(job)
+    np.savez(sys.argv[2], *weights, loss=loss, gradient=gradient)

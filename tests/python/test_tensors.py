@@ -1,0 +1,111 @@
+"""Tensors, variables, and the errors that eager ops raise."""
+
+import copy
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import numpy as np
+import pytest
+from keras import ops
+
+import keras_brisk
+from support import floats, run_python
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_a_tensor_shares_no_memory_with_numpy(size):
+    array = floats(size)
+    tensor = ops.convert_to_tensor(array)
+    array[:] = 0
+    ops.convert_to_numpy(tensor)[:] = 0
+    np.testing.assert_array_equal(tensor, floats(size))
+    for twin in (np.from_dlpack(tensor), pickle.loads(pickle.dumps(tensor)), copy.deepcopy(tensor)):
+        np.testing.assert_array_equal(twin, floats(size))
+
+
+def test_a_compiled_update_changes_no_tensor_that_anyone_holds():
+    given = ops.ones(1000)
+    first, second = keras.Variable(given), keras.Variable(given)
+    double_first = keras_brisk.jit(lambda: first.assign(first * 2))
+    held = [given, double_first(), first.value, double_first(), second.value]
+    second.assign(first)
+    double_first()
+    assert [float(x[0]) for x in (*held, first, second)] == [1, 2, 2, 4, 1, 8, 4]
+
+
+def test_numpy_on_the_left_leaves_the_arithmetic_to_brisk():
+    assert ops.is_tensor(floats(3) * ops.ones(3))
+    assert ops.is_tensor(np.float32(2) - keras.Variable(1.0))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (
+            lambda: ops.add(floats(2, 3), floats(4)),
+            ValueError,
+            r"add\(float32\[2,3\], float32\[4\]",
+        ),
+        (lambda: ops.matmul(floats(2, 3), floats(4, 5)), ValueError, r"matmul.*\[2,3\].*\[4,5\]"),
+        (lambda: ops.reshape(floats(6), (4,)), ValueError, r"reshape.*\[6\].*4"),
+        (lambda: ops.sum(floats(6), axis=1), ValueError, r"sum: axis 1"),
+        (
+            lambda: ops.conv(floats(1, 2, 2, 3), floats(3, 3, 3, 1)),
+            ValueError,
+            r"conv.*\(3, 3\).*\(2, 2\)",
+        ),
+        (lambda: ops.bitwise_and(floats(2), floats(2)), TypeError, r"and\(float32\[2\].*float32"),
+        (lambda: ops.convert_to_tensor([1j]), TypeError, "complex"),
+        (lambda: ops.take(floats(3), [3]), IndexError, r"take: indices .* \[-3, 3\), got 3"),
+        (lambda: ops.zeros((1 << 22, 1 << 22)), MemoryError, r"broadcast.*\[4194304,4194304\]"),
+        (lambda: ops.zeros((1 << 40, 1 << 40)), MemoryError, r"more than 2\^46"),
+        (lambda: keras.src.backend.ops.numpy.frobnicate(1), NotImplementedError, "frobnicate"),
+    ],
+)
+def test_errors_name_the_op_and_what_it_got(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_a_step_too_large_for_memory_is_an_error_and_changes_nothing():
+    count = keras.Variable(0)
+
+    @keras_brisk.jit
+    def huge(x):
+        count.assign_add(1)
+        return ops.sum(ops.cumsum(ops.broadcast_to(x, (1 << 22, 1 << 22)), axis=0))
+
+    with pytest.raises(MemoryError, match=r"needs \d+ bytes"):
+        huge(np.float32(1))
+    assert int(count) == 0
+    assert float(ops.sum(ops.ones(1000))) == 1000
+
+
+def big_product(_=None):
+    return float(ops.sum(ops.matmul(ops.ones((300, 300)), ops.ones((300, 30)))))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_threads_and_forked_children_can_compute():
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(big_product, range(40))) == {300 * 300 * 30}
+    with multiprocessing.get_context("fork").Pool(1) as children:
+        assert children.apply_async(big_product).get(60) == 300 * 300 * 30
+
+
+def test_the_reference_loops_train_to_the_same_loss():
+    code = """
+        import keras, numpy as np
+        keras.utils.set_random_seed(0)
+        conv = keras.layers.Conv1D(3, 2, activation="tanh")
+        model = keras.Sequential([conv, keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        x = np.random.rand(20, 6, 2)
+        print(model.fit(x, x[:, 1:, :1], 8, 2, verbose=0).history["loss"][-1])
+    """
+    tuned, reference = (
+        float(run_python(code, BRISK_ISA=isa).stdout) for isa in (None, "reference")
+    )
+    assert tuned == pytest.approx(reference, rel=1e-5)
