@@ -112,6 +112,24 @@ def test_a_host_call_never_gives_a_silent_zero_gradient():
         keras_brisk.value_and_grad(lambda: linalg.qr(2 * a)[0], a)()
 
 
+def test_a_model_with_a_host_call_builds_and_runs_eagerly():
+    class SingularValues(keras.Layer):
+        def call(self, x):
+            return linalg.svd(x, compute_uv=False)
+
+    model = keras.Sequential([keras.Input((4, 3)), SingularValues()])
+    assert model.output_shape == (None, 3)
+    model.compile(run_eagerly=True)
+    expected = np.linalg.svd(RIGHT, compute_uv=False)
+    np.testing.assert_allclose(model.predict(RIGHT, verbose=0), expected, rtol=1e-5)
+
+
+def test_eig_of_a_symmetric_matrix_is_real():
+    for size in range(1, 30):
+        values, _ = linalg.eig(np.ones((size, size)))
+        np.testing.assert_allclose(np.sort(values), [0] * (size - 1) + [size], atol=1e-5)
+
+
 def test_jvp():
     def slopes(x, y, dx, dy):
         return linalg.jvp(lambda x, y: [ops.sin(x) @ y, x], (x, y), (dx, dy))

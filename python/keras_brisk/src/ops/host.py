@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from keras.src.backend.common import in_symbolic_scope
+from numpy.typing import NDArray
 
 from keras_brisk.engine.tensor import Tensor, TracedValueError
 from keras_brisk.engine.trace import Tape, active_trace
@@ -22,18 +24,28 @@ def is_recorded(*tensors: Tensor) -> bool:
     return any(x.trace is not None or x in on_tape for x in tensors)
 
 
+def require_contents(op: str, x: Tensor) -> None:
+    if x.trace is not None:
+        raise TracedValueError(
+            f"{op} runs on the host, so it cannot take a {x.type} tensor inside a compiled step. "
+            "Call it outside the step, or pass run_eagerly=True to compile()."
+        )
+
+
+def _contents(op: str, x: Tensor) -> NDArray[Any]:
+    if x.trace is not None and in_symbolic_scope():
+        # Keras only wants shapes, which a model needs even to run eagerly. A mask keeps everything.
+        return np.ones(x.shape, bool) if x.dtype == "bool" else np.zeros(x.shape)
+    require_contents(op, x)
+    return x.numpy().astype(np.float64) if is_float(x.dtype) else x.numpy()
+
+
 def host_call(op: str, function: Callable[..., Any], *inputs: Tensor) -> Any:
     """What `function` makes of the inputs' contents: a tensor, or a tuple of tensors.
 
     It gets floats as float64, and the floats that it returns take the first input's dtype.
     """
-    for x in inputs:
-        if x.trace is not None:
-            raise TracedValueError(
-                f"{op} runs on the host, so it cannot take a {x.type} tensor inside a compiled "
-                "step. Call it outside the step, or pass run_eagerly=True to compile()."
-            )
-    arrays = [x.numpy().astype(np.float64) if is_float(x.dtype) else x.numpy() for x in inputs]
+    arrays = [_contents(op, x) for x in inputs]
     try:
         results = function(*arrays)
     except (np.linalg.LinAlgError, ValueError) as error:
@@ -44,7 +56,7 @@ def host_call(op: str, function: Callable[..., Any], *inputs: Tensor) -> Any:
         array = np.asarray(result)
         if array.dtype.kind != "f":
             return convert_to_tensor(array)
-        if is_recorded(*inputs):
+        if is_recorded(*inputs) and not in_symbolic_scope():
             # The result would be a constant, whose gradient is silently zero.
             raise NotImplementedError(
                 f"{op} runs on the host and has no gradient. Call it outside value_and_grad."

@@ -37,6 +37,9 @@ def svd(x: Any, full_matrices: bool = True, compute_uv: Any = True) -> Any:
 
 def _real_eig(matrix: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     values, vectors = np.linalg.eig(matrix)
+    if values.imag.any() and np.array_equal(matrix, matrix.swapaxes(-1, -2)):
+        # Rounding has split a repeated real eigenvalue into a complex pair.
+        values, vectors = np.linalg.eigh(matrix)
     if values.imag.any():
         raise ValueError("the eigenvalues are complex, and Brisk has no complex tensors")
     return values.real, vectors.real

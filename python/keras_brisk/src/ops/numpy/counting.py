@@ -11,7 +11,7 @@ from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import cast, convert_to_tensor, is_float, promote
 from keras_brisk.src.ops.arguments import require_rank
-from keras_brisk.src.ops.host import host_call
+from keras_brisk.src.ops.host import host_call, require_contents
 from keras_brisk.src.ops.numpy import reductions
 from keras_brisk.src.ops.numpy.indexing import gather_axes, with_axis
 from keras_brisk.src.ops.numpy.shaping import concatenate, moveaxis, stack
@@ -26,6 +26,8 @@ def nonzero(x: Any) -> tuple[Tensor, ...]:
 
 def length_to_hold(op: str, indices: Tensor) -> int:
     """Of the shortest axis that has all of the indices."""
+    # No stand-in will do while Keras infers shapes, since it would give a wrong length.
+    require_contents(op, indices)
     return int(host_call(op, lambda array: int(array.max()) + 1 if array.size else 0, indices))
 
 

@@ -65,7 +65,7 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
         all(isinstance(each, int) for each in (start, stop, step))
         and abs(stop) + abs(start) < 2**31
     ):
-        return ir.convert(ir.iota((count,), 0) * min(step, 2**31 - 1) + start, dtype)
+        return ir.convert(ir.iota((count,), 0) * (step if count > 1 else 0) + start, dtype)
     # The result is a constant, which is more exact if it is worked out in 64 bits.
     return convert_to_tensor(start + step * np.arange(count), dtype)
 
