@@ -5,6 +5,7 @@ import faulthandler
 import importlib.util
 import os
 import sys
+import types
 
 import pytest
 from journal import Journal
@@ -38,6 +39,15 @@ def refuse_network(event, arguments):
 
 
 sys.addaudithook(refuse_network)
+
+
+def skip_if_backend(name, reason):
+    return pytest.mark.skipif(name == "brisk", reason=reason)
+
+
+# Some tests import this from the root of Keras's repository, which its packages leave out.
+if importlib.util.find_spec("conftest") is None:
+    sys.modules["conftest"] = types.SimpleNamespace(skip_if_backend=skip_if_backend)
 
 
 def start(name):
