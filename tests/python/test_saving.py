@@ -86,6 +86,23 @@ def test_round_trip(round_trip, tmp_path):
     assert_same(state(train(copy)), state(train(model)))
 
 
+@keras.saving.register_keras_serializable("tests")
+class Subclassed(keras.Model):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.dense = layers.Dense(2)
+
+    def call(self, x):
+        return self.dense(x)
+
+
+def test_a_subclassed_model_that_fit_has_built(tmp_path):
+    model = Subclassed()
+    model.compile("adam", "mse")
+    copy = by_keras_file(train(model), tmp_path)
+    assert_same(state(train(copy)), state(train(model)))
+
+
 def test_the_legacy_format(tmp_path):
     model = train(new_model())
     model.save(tmp_path / "model.h5")

@@ -17,9 +17,14 @@ from keras_brisk.src.conversion import canonical
 _TRIAL_SIZES = (120, 240)
 
 
+def _is_symbol(x: Any) -> bool:
+    """Keras also asks in the middle of a trace, about that trace's tensors, to build a layer."""
+    return isinstance(x, KerasTensor) or (isinstance(x, Tensor) and x.trace is not None)
+
+
 def _trace(fn: Callable[..., Any], arguments: Any, unknown_size: int) -> Any:
     leaves = tree.flatten(arguments)
-    symbols = [leaf for leaf in leaves if isinstance(leaf, KerasTensor)]
+    symbols = [leaf for leaf in leaves if _is_symbol(leaf)]
     trace = Trace(
         [
             TensorType(canonical(x.dtype), tuple(unknown_size if n is None else n for n in x.shape))
@@ -28,7 +33,7 @@ def _trace(fn: Callable[..., Any], arguments: Any, unknown_size: int) -> Any:
     )
     inputs = iter(trace.inputs)
     args, kwargs = tree.pack_sequence_as(
-        arguments, [next(inputs) if isinstance(leaf, KerasTensor) else leaf for leaf in leaves]
+        arguments, [next(inputs) if _is_symbol(leaf) else leaf for leaf in leaves]
     )
     # A scope for each trace, or the second would read what the first has assigned.
     with activate(trace), StatelessScope():
