@@ -68,6 +68,7 @@ engine = static_library(
     'passes/gradient_elementwise.c',
     'passes/gradient_scatter.c',
     'passes/gradient_structural.c',
+    'passes/gradient_sum.c',
     'passes/gradient_window.c',
     'passes/intern.c',
     'passes/rewrite.c',

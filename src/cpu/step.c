@@ -1,7 +1,5 @@
 #include "cpu/step.h"
 
-#include <math.h>
-
 #include "base/integers.h"
 #include "cpu/copy.h"
 #include "cpu/reference/reference.h"
@@ -63,18 +61,11 @@ static void arg_extreme_task(void* context, int64_t task, int thread) {
   const job_t* job = context;
   const brisk_type_t* input = brisk_node_input_type(job->plan->node, 0);
   int64_t length = input->shape[input->rank - 1];
-  float sign = job->plan->node->op == BRISK_OP_ARGMAX ? 1 : -1;
-  for (int64_t row = task * job->block; row < brisk_min(job->count, (task + 1) * job->block);
-       row++) {
+  int64_t end = brisk_min(job->count, (task + 1) * job->block);
+  for (int64_t row = task * job->block; row < end; row++) {
     const float* line = (const float*)job->data[0] + row * length;
-    float best = sign * line[0];
-    int32_t best_index = 0;
-    for (int32_t i = 1; i < length && !isnan(best); i++) {
-      float next = sign * line[i];
-      best_index = next <= best ? best_index : i;
-      best = next <= best ? best : next;
-    }
-    ((int32_t*)job->data[1])[row] = best_index;
+    ((int32_t*)job->data[1])[row] =
+        job->plan->isa->lanes->arg_extreme(job->plan->node->op, line, length);
   }
 }
 

@@ -38,10 +38,6 @@ void brisk_custom_gradient(const brisk_fan_t* fan, brisk_value_t upstream);
 void brisk_loop_gradient(const brisk_fan_t* fan, const brisk_seed_t* seeds);
 
 // Either may be BRISK_NO_VALUE, which stands for zero.
-static inline brisk_value_t brisk_add_gradients(brisk_graph_t* graph, brisk_value_t a,
-                                                brisk_value_t b) {
-  if (a == BRISK_NO_VALUE || b == BRISK_NO_VALUE) return a == BRISK_NO_VALUE ? b : a;
-  return brisk_graph_binary(graph, BRISK_OP_ADD, a, b);
-}
+brisk_value_t brisk_add_gradients(brisk_graph_t* graph, brisk_value_t a, brisk_value_t b);
 
 #endif  // BRISK_PASSES_GRADIENT_RULES_H_

@@ -116,6 +116,24 @@ static void test_slice_pad_and_concat(void** state) {
   expect_gradient(&trial, brisk_graph_apply(graph, BRISK_OP_CONCAT, parts, 3, &BRISK_INTS(1), 1));
 }
 
+// The gradients of neighbouring slices are joined, and those of the others added.
+static void test_many_slices_of_one_tensor(void** state) {
+  (void)state;
+  static const int64_t starts[] = {0, 1, 2, 3, 3, 2, 1, 0, 0, 2, 1, 1};
+  for (int first = 0; first < BRISK_COUNT_OF(starts); first += 4) {
+    trial_t trial = trial_begin();
+    brisk_value_t x = any_input(&trial, F64(2, 10));
+    brisk_value_t y = brisk_graph_scalar(trial.graph, BRISK_FLOAT64, 1);
+    for (int i = first; i < first + 4; i++) {
+      brisk_value_t slice =
+          brisk_build_slice_axis(trial.graph, x, 1, 2 * starts[i], 2 * starts[i] + 2);
+      y = brisk_graph_binary(trial.graph, BRISK_OP_MUL,
+                             brisk_graph_unary(trial.graph, BRISK_OP_SIN, y), slice);
+    }
+    expect_gradient(&trial, y);
+  }
+}
+
 // Rows repeat, and some are outside.
 static void test_gather_and_scatter(void** state) {
   (void)state;
@@ -269,6 +287,7 @@ int main(void) {
       cmocka_unit_test(test_elementwise_ops),
       cmocka_unit_test(test_ops_along_axes),
       cmocka_unit_test(test_slice_pad_and_concat),
+      cmocka_unit_test(test_many_slices_of_one_tensor),
       cmocka_unit_test(test_gather_and_scatter),
       cmocka_unit_test(test_dot_with_its_axes_in_any_order),
       cmocka_unit_test(test_convolution_and_pooling),

@@ -7,6 +7,9 @@
 
 enum { NO_SLOT = -1 };
 
+// A smaller operand is likely to be in the L2 cache already.
+enum { PREFETCHED_ELEMENTS = 1 << 17 };
+
 // An operand that the loop reads from memory, or a node that it computes.
 typedef struct term {
   const brisk_node_t* node;
@@ -134,6 +137,12 @@ void brisk_generate_loop(const brisk_schedule_t* schedule, const brisk_group_t* 
   code->instruction_count = code->slot_count = code->fold_count = 0;
   for (const brisk_member_t* root = loop->first; root; root = root->next) {
     term_of_root(&generator, root->node)->readers += is_reduction(root->node);
+  }
+  for (int slot = 0; slot < code->slot_count; slot++) {
+    const brisk_layout_t* layout = &schedule->sources[code->slots[slot].node->value].layout;
+    if (brisk_layout_is_dense(layout) && brisk_layout_elements(layout) >= PREFETCHED_ELEMENTS) {
+      emit(&generator, BRISK_LANE_PREFETCH, slot, NO_SLOT);
+    }
   }
   // A root that is not stored waits for its first reader, which may save it a temporary.
   for (const brisk_member_t* root = loop->first; root; root = root->next) {

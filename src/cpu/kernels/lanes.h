@@ -22,7 +22,8 @@ typedef enum {
   BRISK_LANE_END,
   BRISK_LANE_LOAD,
   BRISK_LANE_STORE,
-  BRISK_LANE_SELECT,  // accumulator ? slot : other_slot
+  BRISK_LANE_PREFETCH,  // asks for the lanes of a stream that a later chunk needs
+  BRISK_LANE_SELECT,    // accumulator ? slot : other_slot
 
   BRISK_LANE_NEG,
   BRISK_LANE_ABS,
@@ -124,6 +125,9 @@ typedef struct {
   // Elements `first` to first + count - 1 of BRISK_OP_RANDOM_BITS, into bits[0] onwards.
   // `first` is a multiple of a chunk.
   void (*random_bits)(const uint32_t* key, int64_t first, int64_t count, uint32_t* bits);
+
+  // BRISK_OP_ARGMAX or BRISK_OP_ARGMIN of one line, which is not empty.
+  int32_t (*arg_extreme)(brisk_op_t op, const float* line, int64_t length);
 } brisk_lane_kernels_t;
 
 extern const brisk_lane_kernels_t brisk_lane_kernels_generic;

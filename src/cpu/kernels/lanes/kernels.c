@@ -1,9 +1,14 @@
-// What surrounds the machine: staging its operands, folding its results, and random bits.
+// What surrounds the machine: staging its operands, folding its results, random bits and argmax.
 #include "base/integers.h"
 #include "cpu/kernels/lanes/machine.h"
 #include "cpu/threefry.h"
 
 typedef uint8_t vbyte __attribute__((vector_size(LANES)));
+
+ALWAYS_INLINE vint lane_numbers(void) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return (vint)vload(numbers);
+}
 
 ALWAYS_INLINE vfloat widen(brisk_dtype_t dtype, vint bytes) {
   return (vfloat)(dtype == BRISK_BOOL ? bytes != 0 : bytes);
@@ -120,15 +125,14 @@ ALWAYS_INLINE void fold_rows_by(brisk_op_t combiner, float identity, brisk_patch
                                 float* totals, int64_t stride) {
   int64_t whole = patch.columns / LANES;
   int rest = (int)(patch.columns % LANES);
-  vint lane_numbers;
-  UNROLL for (int lane = 0; lane < LANES; lane++) lane_numbers[lane] = lane;
+
   for (int64_t row = 0; row < patch.rows; row++) {
     const float* data = (const float*)patch.data + row * patch.row_stride;
     vfloat total =
-        vselect(lane_numbers < rest, vload_first(data + whole * LANES, rest), vsplat(identity));
+        vselect(lane_numbers() < rest, vload_first(data + whole * LANES, rest), vsplat(identity));
     if (whole) total = combine(combiner, total, fold_vectors(combiner, data, whole, LANES, LANES));
     UNROLL for (int level = 0; level < __builtin_ctz(LANES); level++) {
-      total = combine(combiner, total, vpermute(total, lane_numbers ^ (1 << level)));
+      total = combine(combiner, total, vpermute(total, lane_numbers() ^ (1 << level)));
     }
     totals[row * stride] = combine(combiner, vsplat(totals[row * stride]), total)[0];
   }
@@ -153,24 +157,55 @@ static void fold_rows(brisk_op_t combiner, const brisk_patch_t* patch, float* to
 }
 
 static void random_bits(const uint32_t* key, int64_t first, int64_t count, uint32_t* bits) {
-  // The rounds form one long chain, so two vectors go through them side by side.
-  typedef uint32_t pair_t __attribute__((vector_size(2 * sizeof(vuint))));
-  enum { PAIR_LANES = 2 * LANES };
-  pair_t lane_numbers;
-  UNROLL for (int lane = 0; lane < PAIR_LANES; lane++) lane_numbers[lane] = lane;
-  for (int64_t i = 0; i < count; i += PAIR_LANES) {
-    pair_t low = lane_numbers + (uint32_t)(first + i);
-    pair_t high = (pair_t){0} + (uint32_t)((first + i) >> 32);
-    BRISK_THREEFRY(key, high, low);
-    high ^= low;
-    if (i + PAIR_LANES <= count) {
-      memcpy(bits + i, &high, sizeof high);
-    } else {
-      memcpy(bits + i, &high, (count - i) * sizeof *bits);
-    }
+  const uint32_t words[2] = {key[0], key[1]};
+  for (int64_t i = 0; i < count; i += LANES) {
+    vuint low = (vuint)lane_numbers() + (uint32_t)(first + i);
+    vuint high = (vuint){0} + (uint32_t)((first + i) >> 32);
+    BRISK_THREEFRY(words, high, low);
+    vstore_up_to(bits + i, (vfloat)(high ^ low), (int)brisk_min(LANES, count - i));
   }
 }
 
+// Integers that order as the floats do, with NaN above all. Reading the bits keeps denormals apart
+// from zero. Lanes past `count` rank below all.
+ALWAYS_INLINE vint ranks_of(const float* data, int64_t count, int32_t sign_flip) {
+  int lanes = (int)brisk_min(LANES, count);
+  vint bits = (vint)vload_up_to(data, lanes) ^ sign_flip;
+  vint magnitude = bits & INT32_MAX;
+  vint is_negative = bits < 0;
+  vint is_nan = magnitude > (vint)vsplat(__builtin_inff());
+  vint ranks = (vint)vselect(is_nan, (vfloat)((vint){0} + INT32_MAX),
+                             (vfloat)((magnitude ^ is_negative) - is_negative));
+  return (vint)vselect(lane_numbers() < lanes, (vfloat)ranks, (vfloat)((vint){0} + INT32_MIN));
+}
+
+static int32_t arg_extreme(brisk_op_t op, const float* line, int64_t length) {
+  int32_t sign_flip = op == BRISK_OP_ARGMAX ? 0 : INT32_MIN;
+  vint best = ranks_of(line, length, sign_flip);
+  vint places = lane_numbers();
+  for (int64_t i = LANES; i < length; i += LANES) {
+    vint ranks = ranks_of(line + i, length - i, sign_flip);
+    vint wins = ranks > best;
+    best = (vint)vselect(wins, (vfloat)ranks, (vfloat)best);
+    places = (vint)vselect(wins, (vfloat)((vuint)lane_numbers() + (uint32_t)i), (vfloat)places);
+  }
+  UNROLL for (int level = 0; level < __builtin_ctz(LANES); level++) {
+    vint partners = lane_numbers() ^ (1 << level);
+    vfloat ranks = vpermute((vfloat)best, partners);
+    vfloat other_places = vpermute((vfloat)places, partners);
+    vint wins = ((vint)ranks > best) | (((vint)ranks == best) & ((vint)other_places < places));
+    best = (vint)vselect(wins, ranks, (vfloat)best);
+    places = (vint)vselect(wins, other_places, (vfloat)places);
+  }
+  return places[0];
+}
+
 const brisk_lane_kernels_t ISA_SYMBOL(brisk_lane_kernels) = {
-    ISA_SYMBOL(brisk_machine_run), stage, store_bools, fold_columns, fold_rows, random_bits,
+    ISA_SYMBOL(brisk_machine_run),
+    stage,
+    store_bools,
+    fold_columns,
+    fold_rows,
+    random_bits,
+    arg_extreme,
 };

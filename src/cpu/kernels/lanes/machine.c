@@ -5,6 +5,7 @@
 
 // As many as leave AVX2's sixteen registers room for the ops' own work.
 enum { CHUNK_VECTORS = 8 };
+enum { LINE_LANES = 16, PREFETCH_LANES = 384 };
 
 // The ops that models rarely spend time in go through libm, a lane at a time.
 static __attribute__((noinline)) void apply_libm(brisk_opcode_t opcode, float* a, const float* b,
@@ -44,6 +45,11 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_STORE:
         UNROLL for (int64_t i = 0; i < vectors; i++) {
           vstore_up_to(slot + i * LANES, accumulator[i], vectors == 1 ? count : LANES);
+        }
+        break;
+      case BRISK_LANE_PREFETCH:
+        UNROLL for (int64_t i = 0; i < vectors * LANES; i += LINE_LANES) {
+          __builtin_prefetch(slot + i + PREFETCH_LANES);
         }
         break;
       case BRISK_LANE_SELECT: {
