@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from keras import layers, ops
+from ml_dtypes import bfloat16
 
 # Small whole numbers are the same in every dtype.
 X = np.random.default_rng(0).integers(0, 2, (22, 4)).astype("float32")
@@ -43,7 +44,7 @@ def assert_trains_like_arrays(x, y=Y):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["bool", "uint8", "int64", "float16", "float64", "longdouble", ">f4", ">i8", "object"]
+    "dtype", ["bool", "u1", "i8", "f2", "f8", bfloat16, "longdouble", ">f4", ">i8", "object"]
 )
 def test_numpy_dtypes(dtype):
     assert_trains_like_arrays(X.astype(dtype))

@@ -226,6 +226,18 @@ def test_freezing_unfreezing_and_compiling_again():
         assert changed == [trainable, trainable, True]
 
 
+def test_a_tensor_made_in_build_outlives_the_trace_that_built_the_layer():
+    class Spread(layers.Layer):
+        def build(self, shape):
+            self.table = ops.arange(1000, dtype="float32")
+
+        def call(self, x):
+            return x[:, :1] * self.table
+
+    predictions = keras.Sequential([Spread()]).predict(X, verbose=0)
+    assert_close(predictions, X[:, :1] * np.arange(1000))
+
+
 def test_a_layer_added_after_predict_takes_part():
     model = sequential()
     first = model.predict(X, verbose=0)

@@ -17,7 +17,7 @@ from typing import Any
 # statement here takes the error's place, in memory.
 _LAST_BRANCHES = {
     "keras.src.backend": f"import {__name__} as _patch; globals().update(_patch.load_backend())",
-    "keras.src.layers.layer": "class BackendLayer: pass",
+    "keras.src.layers.layer": "from keras_brisk.src.layer import BackendLayer",
     "keras.src.models.model": "from keras_brisk.src.trainer import Trainer",
     "keras.src.export.saved_model": (
         "from keras.src.export.saved_model_export_archive import SavedModelExportArchive"

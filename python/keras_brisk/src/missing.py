@@ -4,14 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 # Keras composes these from other ops, if `hasattr` finds that the backend has none of its own.
-_COMPOSED_BY_KERAS = """
-    allclose angle argpartition array_split blackman cbrt copysign corrcoef correlate cov
-    deg2rad diagflat divide_no_nan dsplit dstack empty_like exp2 fabs fliplr flipud
-    float_power fmax fmin fmod gcd geomspace hamming hanning histogram hsplit hypot
-    layer_normalization lgamma nanargmax nanargmin nancumprod nancumsum nanmax nanmean
-    nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar rad2deg
-    rms_normalization squareplus vsplit
-"""
+_COMPOSED_BY_KERAS = ("copysign", "cov", "float_power", "layer_normalization", "rms_normalization")
 
 
 def report_missing(namespace: str) -> Callable[[str], Callable[..., NoReturn]]:
@@ -21,7 +14,7 @@ def report_missing(namespace: str) -> Callable[[str], Callable[..., NoReturn]]:
     """
 
     def module_getattr(name: str) -> Callable[..., NoReturn]:
-        if name.startswith("_") or name in _COMPOSED_BY_KERAS.split():
+        if name.startswith("__") or name in _COMPOSED_BY_KERAS:
             raise AttributeError(name)
 
         def missing_op(*args: Any, **kwargs: Any) -> NoReturn:

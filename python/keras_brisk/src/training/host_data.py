@@ -78,7 +78,7 @@ def require_rows(x: Any, y: Any, sample_weight: Any) -> None:
         (name, tuple(leaf.shape))
         for name, part in (("x", x), ("y", y), ("sample_weight", sample_weight))
         for leaf in tree.flatten(part)
-        if hasattr(leaf, "shape")
+        if leaf is not None and array_slicing.can_slice_array(leaf)
     ]
     for name, shape in shapes:
         if not shape or shape[0] == 0:
