@@ -155,6 +155,9 @@ class Trace:
 class Tape(Trace):
     """Runs each op at once and records it too, so that eager code can have gradients."""
 
+    def has(self, tensor: Tensor) -> bool:
+        return tensor in self._known_nodes
+
     def _pair(self, result: Tensor, recorded: Tensor) -> Tensor:
         self._known_nodes[result] = recorded.node
         return result

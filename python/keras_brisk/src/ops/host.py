@@ -20,8 +20,7 @@ from keras_brisk.src.conversion import convert_to_tensor, is_float
 def is_recorded(*tensors: Tensor) -> bool:
     """Whether any of them belongs to a compiled step, or is on a gradient's tape."""
     tape = active_trace()
-    on_tape = tape._known_nodes if isinstance(tape, Tape) else {}
-    return any(x.trace is not None or x in on_tape for x in tensors)
+    return any(x.trace is not None or (isinstance(tape, Tape) and tape.has(x)) for x in tensors)
 
 
 def require_contents(op: str, x: Tensor) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
@@ -121,6 +121,10 @@ def right_shift(x: Any, y: Any) -> Tensor:
 bitwise_not, bitwise_left_shift, bitwise_right_shift = bitwise_invert, left_shift, right_shift
 
 
+@overload
+def where(condition: Any) -> Any: ...
+@overload
+def where(condition: Any, x1: Any, x2: Any) -> Tensor: ...
 def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
     if x1 is None and x2 is None:
         return nonzero(condition)

@@ -90,17 +90,8 @@ def all(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return _reduce("all", "reduce_min", cast(x, "bool"), axis, keepdims)
 
 
-def _ranks(x: Tensor, of_nan: int) -> Tensor:
-    """Integers in the order of the floats, whose denormals a device would compare as zeros."""
-    bits = ir.apply("bitcast", ir.convert(x, "float32"), dtype="int32")
-    ranks = ir.select(bits < 0, -(bits & 0x7FFFFFFF), bits)
-    return ir.select(x == x, ranks, ir.scalar(of_nan, "int32"))
-
-
 def _arg_extreme(op: str, x: Any, axis: int | None, keepdims: bool) -> Tensor:
     x = convert_to_tensor(x)
-    if is_float(x.dtype):
-        x = _ranks(x, of_nan=0x7FFFFFFF if op == "argmax" else -0x7FFFFFFF)
     if axis is None:
         result = ir.apply(op, ir.reshape(x, (x.size,)), axis=0)
     else:
