@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 enum { ROWS = 256, HIDDEN = 32, STEPS = 3000 };
-enum { W1, B1, W2, WEIGHT_COUNT, X = WEIGHT_COUNT, Y, PARAMETER_COUNT };
+enum { W1, B1, W2, X, Y, PARAMETER_COUNT };
+enum { WEIGHT_COUNT = X };
 
 static const brisk_type_t types[PARAMETER_COUNT] = {
     [W1] = {BRISK_FLOAT32, 2, {1, HIDDEN}}, [B1] = {BRISK_FLOAT32, 2, {1, HIDDEN}},

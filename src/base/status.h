@@ -6,7 +6,8 @@
 
 #include "brisk/status.h"
 
-#define BRISK_PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+#define BRISK_PRINTF(format_index) \
+  __attribute__((format(printf, (format_index), (format_index) + 1)))
 
 // Returns from the calling function if `call` fails.
 #define BRISK_TRY(call)                 \

@@ -81,7 +81,7 @@ static brisk_value_t legalize_node(void* context, brisk_graph_t* graph, const br
   bool is_dense = draft->op == BRISK_OP_DOT || brisk_node_family(draft) == BRISK_FAMILY_WINDOW;
   brisk_dtype_t dtype = draft->type.dtype;
   if (is_dense && (dtype == BRISK_FLOAT16 || dtype == BRISK_BFLOAT16)) {
-    const brisk_node_t* inputs[2];
+    const brisk_node_t* inputs[2] = {draft->inputs[0], draft->inputs[draft->input_count - 1]};
     for (int i = 0; i < draft->input_count; i++) {
       inputs[i] = brisk_graph_node(
           graph, brisk_build_convert(graph, draft->inputs[i]->value, BRISK_FLOAT32));

@@ -17,6 +17,9 @@ typedef const brisk_node_t* node_t;
 // Gives a simpler node for `draft`, whose inputs are simple already, or NULL.
 typedef node_t rule_fn(simplifier_t* simplifier, node_t draft);
 
+// The analyzer takes a rule that gives one of its inputs as a sign that the input may be NULL.
+// NOLINTBEGIN(clang-analyzer-core.NullDereference)
+
 static node_t emit(simplifier_t* simplifier, node_t draft);
 
 static node_t emit_view(simplifier_t* simplifier, brisk_op_t op, node_t x, const brisk_type_t* like,
@@ -36,9 +39,14 @@ static node_t emit_reshape(simplifier_t* simplifier, node_t x, const brisk_type_
   return emit_view(simplifier, BRISK_OP_RESHAPE, x, like, (brisk_ints_t[]){brisk_type_shape(like)});
 }
 
+static node_t emit_as_is(simplifier_t* simplifier, node_t draft) {
+  return brisk_graph_node(simplifier->graph,
+                          brisk_intern(&simplifier->interner, simplifier->graph, draft));
+}
+
 static node_t emit_scalar(simplifier_t* simplifier, brisk_dtype_t dtype, const void* element) {
   brisk_node_t draft = {.op = BRISK_OP_CONSTANT, .type = {.dtype = dtype}, .data = element};
-  return emit(simplifier, &draft);
+  return emit_as_is(simplifier, &draft);
 }
 
 // The scalar that fills `node`, or NULL.
@@ -210,8 +218,10 @@ static node_t emit(simplifier_t* simplifier, node_t draft) {
     node_t simpler = rules[i](simplifier, draft);
     if (simpler) return simpler;
   }
-  return brisk_graph_node(graph, brisk_intern(&simplifier->interner, graph, draft));
+  return emit_as_is(simplifier, draft);
 }
+
+// NOLINTEND(clang-analyzer-core.NullDereference)
 
 static brisk_value_t simplify_node(void* context, brisk_graph_t* target, node_t draft) {
   simplifier_t* simplifier = context;

@@ -98,36 +98,39 @@ static void test_the_first_error_stays_until_it_is_taken(void** state) {
   expect_type(brisk_graph_unary(graph, BRISK_OP_EXP, x), "float32[2]");
 }
 
+static brisk_value_t random_call(trial_t* trial, brisk_op_t op) {
+  static const int64_t oddities[] = {-1, 4, 12, 65537, INT64_MAX, INT64_MIN};
+  brisk_value_t inputs[3];
+  int input_count =
+      (int)(brisk_ops[op].input_count < 0 ? random_between(0, 3) : brisk_ops[op].input_count);
+  brisk_type_t type = {.dtype = (brisk_dtype_t)random_between(0, BRISK_DTYPE_COUNT - 1),
+                       .rank = (int)random_between(0, 3)};
+  for (int i = 0; i < input_count; i++) {
+    for (int axis = 0; axis < 3; axis++)
+      type.shape[axis] = i && random_between(0, 3) ? type.shape[axis] : random_between(0, 3);
+    if (i && random_between(0, 3) == 0) type.dtype = BRISK_INT32;
+    inputs[i] = integer_input(trial, &type, 0, 2);
+  }
+  int64_t entries[BRISK_MAX_ATTRIBUTES][3];
+  brisk_ints_t attributes[BRISK_MAX_ATTRIBUTES];
+  for (int i = 0; i < BRISK_MAX_ATTRIBUTES; i++) {
+    for (int j = 0; j < 3; j++)
+      entries[i][j] = random_between(0, 30) ? random_between(0, 2) : oddities[random_between(0, 5)];
+    int lengths[] = {1, 1, type.rank, (int)random_between(0, 3)};
+    attributes[i] = (brisk_ints_t){entries[i], lengths[random_between(0, 3)]};
+  }
+  return brisk_graph_apply(trial->graph, op, inputs, input_count, attributes,
+                           brisk_op_attribute_count(op));
+}
+
 // Whatever the arguments, the builder refuses them or makes a node that all devices agree on.
 static void test_random_calls_are_refused_or_run(void** state) {
   (void)state;
-  static const int64_t oddities[] = {-1, 4, 12, 65537, INT64_MAX, INT64_MIN};
   int accepted = 0;
   for (int round = 0; round < 60000; round++) {
     trial_t trial = trial_begin();
     brisk_op_t op = (brisk_op_t)random_between(0, BRISK_OP_COUNT - 1);
-    brisk_value_t inputs[3];
-    int input_count =
-        (int)(brisk_ops[op].input_count < 0 ? random_between(0, 3) : brisk_ops[op].input_count);
-    brisk_type_t type = {.dtype = (brisk_dtype_t)random_between(0, BRISK_DTYPE_COUNT - 1),
-                         .rank = (int)random_between(0, 3)};
-    for (int i = 0; i < input_count; i++) {
-      for (int axis = 0; axis < 3; axis++)
-        type.shape[axis] = i && random_between(0, 3) ? type.shape[axis] : random_between(0, 3);
-      if (i && random_between(0, 3) == 0) type.dtype = BRISK_INT32;
-      inputs[i] = integer_input(&trial, &type, 0, 2);
-    }
-    int64_t entries[BRISK_MAX_ATTRIBUTES][3];
-    brisk_ints_t attributes[BRISK_MAX_ATTRIBUTES];
-    for (int i = 0; i < BRISK_MAX_ATTRIBUTES; i++) {
-      for (int j = 0; j < 3; j++)
-        entries[i][j] =
-            random_between(0, 30) ? random_between(0, 2) : oddities[random_between(0, 5)];
-      int lengths[] = {1, 1, type.rank, (int)random_between(0, 3)};
-      attributes[i] = (brisk_ints_t){entries[i], lengths[random_between(0, 3)]};
-    }
-    brisk_value_t value = brisk_graph_apply(trial.graph, op, inputs, input_count, attributes,
-                                            brisk_op_attribute_count(op));
+    brisk_value_t value = random_call(&trial, op);
     brisk_status_t status = brisk_graph_take_status(trial.graph);
     assert_true((status != BRISK_OK) == (value == BRISK_NO_VALUE));
     brisk_status_free(status);

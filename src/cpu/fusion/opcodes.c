@@ -4,7 +4,8 @@
 #include "ir/type.h"
 
 // A uint8 can only be converted, since its arithmetic would have to wrap at 8 bits.
-enum { AS_FLOAT, AS_INT, AS_UINT, AS_BOOL, LANE_TYPE_COUNT, AS_BYTE = LANE_TYPE_COUNT, AS_NOTHING };
+enum { AS_FLOAT, AS_INT, AS_UINT, AS_BOOL, AS_BYTE, AS_NOTHING };
+enum { LANE_TYPE_COUNT = AS_BYTE };
 
 static int lane_type(brisk_dtype_t dtype) {
   switch (dtype) {

@@ -79,7 +79,7 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_REM:
       case BRISK_LANE_POW:
       case BRISK_LANE_ATAN2: {
-        float lanes[CHUNK_VECTORS * LANES];
+        float lanes[CHUNK_VECTORS * LANES] = {0};
         UNROLL for (int64_t i = 0; i < vectors; i++) vstore(lanes + i * LANES, accumulator[i]);
         apply_libm(next->opcode, lanes, slot, count);
         EACH(vload(lanes + i * LANES));
