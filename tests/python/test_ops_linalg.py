@@ -6,10 +6,10 @@ import pytest
 import scipy.linalg
 from keras import ops
 from keras.ops import linalg
-from support import assert_computes, assert_gradient, floats
 
 import keras_brisk
 from keras_brisk.engine.tensor import TracedValueError
+from support import assert_computes, assert_gradient, floats
 
 # Well conditioned, but only with row swaps.
 SQUARE = floats(2, 4, 4) / 2 + np.roll(2 * np.eye(4, dtype="float32"), 1, 0)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from keras import ops
 from scipy import signal, spatial, special
-from support import assert_computes, assert_gradient, floats
 
 import keras_brisk
+from support import assert_computes, assert_gradient, floats
 
 DATA, IDS = floats(5, 2), np.array([2, 0, -1, 2, 0])
 

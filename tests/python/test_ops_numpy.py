@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 from keras import ops
+
 from support import assert_computes, assert_gradient, floats
 
 A, B, CUBE = floats(3, 4), floats(3, 4, seed=1), floats(2, 3, 4)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from keras import ops
 from numpy import s_
-from support import assert_computes, assert_gradient, floats
 
 import keras_brisk
 from keras_brisk.engine.tensor import TracedValueError
+from support import assert_computes, assert_gradient, floats
 
 X = floats(3, 4, 5)
 
