@@ -35,12 +35,12 @@ JOBS = {
     "convnet": Job(1.8, 20),
     "resnet20": Job(31),
     "hypergraph": Job(0.46, 20),
-    "elu_resnet": Job(207),
-    "frozen_vgg16": Job(180),
-    "densenet201": Job(75),
-    "efficientnet": Job(13.7),
-    "char_lstm": Job(21),
     "transformer": Job(9.7),
+    "char_lstm": Job(21),
+    "frozen_vgg16": Job(180),
+    "elu_resnet": Job(207),
+    "efficientnet": Job(13.7),
+    "densenet201": Job(75),
 }
 
 

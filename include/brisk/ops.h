@@ -113,7 +113,7 @@ typedef enum {
   // (inputs...). Turns while parameter 0, a bool scalar, is true. No outputs, and no gradient.
   BRISK_OP_WHILE,
   // (y, inputs...) -> y, but backward the body runs, with y's gradient in place of y. Its output i
-  // is the gradient for input i + 1. The other inputs get none.
+  // is the gradient for input i + 1. It is an error if y needs one for any other value.
   BRISK_OP_CUSTOM_GRADIENT,
   BRISK_OP_LOOP_RESULT,  // (loop; kind, index), the only use of a loop's own value
 } brisk_op_t;

@@ -62,7 +62,11 @@ static PyObject* read_buffer(PyObject* Py_UNUSED(module), PyObject* arguments) {
 }
 
 static void destroy_program(PyObject* capsule) {
-  brisk_program_destroy(PyCapsule_GetPointer(capsule, PROGRAM_CAPSULE));
+  brisk_program_t* program = PyCapsule_GetPointer(capsule, PROGRAM_CAPSULE);
+  // This waits for any step that another thread is running.
+  PyThreadState* thread = PyEval_SaveThread();
+  brisk_program_destroy(program);
+  PyEval_RestoreThread(thread);
 }
 
 static PyObject* compile(PyObject* Py_UNUSED(module), PyObject* arguments) {

@@ -78,13 +78,16 @@ static brisk_value_t legalize_dot(brisk_graph_t* graph, const brisk_node_t* draf
 
 static brisk_value_t legalize_node(void* context, brisk_graph_t* graph, const brisk_node_t* draft) {
   if (draft->op == BRISK_OP_IOTA) return legalize_iota(graph, draft);
-  bool is_dense = draft->op == BRISK_OP_DOT || brisk_node_family(draft) == BRISK_FAMILY_WINDOW;
+  bool accumulates = draft->op == BRISK_OP_DOT || draft->op == BRISK_OP_SCATTER_ADD ||
+                     brisk_node_family(draft) == BRISK_FAMILY_WINDOW;
   brisk_dtype_t dtype = draft->type.dtype;
-  if (is_dense && (dtype == BRISK_FLOAT16 || dtype == BRISK_BFLOAT16)) {
-    const brisk_node_t* inputs[2] = {draft->inputs[0], draft->inputs[draft->input_count - 1]};
+  if (accumulates && (dtype == BRISK_FLOAT16 || dtype == BRISK_BFLOAT16)) {
+    const brisk_node_t* inputs[3] = {draft->inputs[0], draft->inputs[draft->input_count - 1]};
     for (int i = 0; i < draft->input_count; i++) {
-      inputs[i] = brisk_graph_node(
-          graph, brisk_build_convert(graph, draft->inputs[i]->value, BRISK_FLOAT32));
+      inputs[i] = draft->inputs[i];
+      if (inputs[i]->type.dtype != dtype) continue;
+      inputs[i] =
+          brisk_graph_node(graph, brisk_build_convert(graph, inputs[i]->value, BRISK_FLOAT32));
     }
     if (graph->status) return BRISK_NO_VALUE;
     brisk_node_t wide = *draft;

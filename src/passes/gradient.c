@@ -22,9 +22,7 @@ static void mark_varying(const brisk_graph_t* graph, int node_count, tape_entry_
   for (int value = 0; value < node_count; value++) {
     const brisk_node_t* node = graph->nodes.at[value];
     tape[value].gradient = BRISK_NO_VALUE;
-    bool is_float =
-        brisk_dtype_is_float(node->type.dtype) || brisk_node_family(node) == BRISK_FAMILY_LOOP;
-    if (!is_float || node->op == BRISK_OP_STOP_GRADIENT) continue;
+    if (!brisk_passes_gradient(node)) continue;
     for (int i = 0; i < node->input_count; i++) {
       tape[value].has_varying_input |= tape[node->inputs[i]->value].varies;
     }
@@ -43,6 +41,22 @@ static bool seed_loop(const brisk_node_t* result, tape_entry_t* tape, brisk_aren
   return loop->seeds != NULL;
 }
 
+// Whether the y of a custom gradient also varies by a route that avoids the inputs it answers for.
+static bool has_side_route(const brisk_graph_t* graph, const brisk_node_t* node,
+                           const tape_entry_t* tape, bool* reached) {
+  reached[node->inputs[0]->value] = true;
+  for (int value = node->inputs[0]->value; value >= 0; value--) {
+    for (int i = 0; reached[value] && i < node->body->outputs.count; i++) {
+      reached[value] = node->inputs[i + 1]->value != value;
+    }
+    if (!reached[value] || !tape[value].varies) continue;
+    if (!tape[value].has_varying_input) return true;
+    const brisk_node_t* between = graph->nodes.at[value];
+    for (int i = 0; i < between->input_count; i++) reached[between->inputs[i]->value] = true;
+  }
+  return false;
+}
+
 static bool propagate_through_body(brisk_graph_t* graph, const brisk_node_t* node,
                                    tape_entry_t* tape, brisk_arena_t* arena) {
   bool* wanted = brisk_arena_allocate(arena, node->input_count, sizeof *wanted);
@@ -54,6 +68,13 @@ static bool propagate_through_body(brisk_graph_t* graph, const brisk_node_t* nod
   }
   brisk_fan_t fan = {graph, arena, node, wanted, shares};
   if (node->op == BRISK_OP_CUSTOM_GRADIENT) {
+    bool* reached = brisk_arena_allocate(arena, node->value, sizeof *reached);
+    if (!reached) return false;
+    if (has_side_route(graph, node, tape, reached)) {
+      brisk_graph_fail(graph, brisk_fail(BRISK_CODE_INVALID_ARGUMENT,
+                                         "custom_gradient: the result depends on a value that "
+                                         "needs a gradient, but is not among the arguments"));
+    }
     brisk_custom_gradient(&fan, tape[node->value].gradient);
   } else {
     brisk_loop_gradient(&fan, tape[node->value].seeds);

@@ -35,6 +35,8 @@ typedef struct {
   const brisk_graph_t* forward;
   int sequences;
   brisk_value_t* seeds[BRISK_LOOP_HISTORY + 1];  // the results' gradients, by kind
+  bool* varies;                                  // these two are by the forward body's values
+  bool* needed;
 
   brisk_graph_t* body;
   brisk_value_t* inputs;
@@ -55,11 +57,53 @@ static bool is_state(const backward_t* backward, int parameter) {
   return backward->forward->updates.at[parameter] != NULL;
 }
 
-// State needs one even where its initial value does not, to hand on to the turn before.
+// Marks the forward body's nodes that vary with a wanted input, in this turn or through the state.
+static void mark_varying(const backward_t* backward, bool* varies) {
+  const brisk_graph_t* forward = backward->forward;
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (int value = 0; value < forward->nodes.count; value++) {
+      const brisk_node_t* node = forward->nodes.at[value];
+      if (varies[value] || !brisk_passes_gradient(node)) continue;
+      if (node->op == BRISK_OP_PARAMETER) {
+        const brisk_node_t* update = forward->updates.at[node->parameter];
+        varies[value] = backward->fan->wanted[node->parameter] || (update && varies[update->value]);
+      }
+      for (int i = 0; i < node->input_count; i++) varies[value] |= varies[node->inputs[i]->value];
+      grew |= varies[value];
+    }
+  }
+}
+
+// Likewise those that a result with a gradient depends on.
+static void mark_needed(const backward_t* backward, bool* needed) {
+  const brisk_graph_t* forward = backward->forward;
+  for (int i = 0; i < forward->outputs.count; i++) {
+    needed[forward->outputs.at[i]->value] |=
+        backward->seeds[BRISK_LOOP_OUTPUTS][i] != BRISK_NO_VALUE;
+  }
+  for (int i = 0; i < forward->parameters.count; i++) {
+    needed[forward->parameters.at[i]->value] |=
+        backward->seeds[BRISK_LOOP_FINAL][i] != BRISK_NO_VALUE ||
+        backward->seeds[BRISK_LOOP_HISTORY][i] != BRISK_NO_VALUE;
+  }
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (int value = forward->nodes.count - 1; value >= 0; value--) {
+      const brisk_node_t* node = forward->nodes.at[value];
+      if (!needed[value] || !brisk_passes_gradient(node)) continue;
+      for (int i = 0; i < node->input_count; i++) needed[node->inputs[i]->value] = true;
+      const brisk_node_t* update =
+          node->op == BRISK_OP_PARAMETER ? forward->updates.at[node->parameter] : NULL;
+      if (update && !needed[update->value]) grew = needed[update->value] = true;
+    }
+  }
+}
+
+// Any other would get a gradient of zeros, which an infinite slope would turn into NaN.
 static bool needs_gradient(const backward_t* backward, int parameter) {
-  brisk_dtype_t dtype = backward->forward->parameters.at[parameter]->type.dtype;
-  return backward->fan->wanted[parameter] ||
-         (is_state(backward, parameter) && brisk_dtype_is_float(dtype));
+  brisk_value_t value = backward->forward->parameters.at[parameter]->value;
+  return backward->varies[value] && backward->needed[value];
 }
 
 static void pass_in_sequences(backward_t* backward) {
@@ -130,6 +174,8 @@ static void build_backward_scan(backward_t* backward) {
   const brisk_fan_t* fan = backward->fan;
   brisk_graph_t* body = backward->body;
   int count = backward->forward->parameters.count;
+  mark_varying(backward, backward->varies);
+  mark_needed(backward, backward->needed);
   pass_in_sequences(backward);
   int sequences = body->parameters.count;
   pass_in_the_rest(backward);
@@ -151,7 +197,7 @@ static void build_backward_scan(backward_t* backward) {
   brisk_value_t scan = brisk_graph_apply_body(fan->graph, BRISK_OP_SCAN, body, backward->inputs,
                                               body->parameters.count, attributes, 3);
   for (int i = 0, outputs = 0; i < count && !fan->graph->status; i++) {
-    if (!fan->wanted[i]) continue;
+    if (!needs_gradient(backward, i)) continue;
     fan->shares[i] = i < backward->sequences
                          ? brisk_build_loop_result(fan->graph, scan, BRISK_LOOP_OUTPUTS, outputs++)
                          : brisk_build_loop_result(fan->graph, scan, BRISK_LOOP_FINAL,
@@ -162,10 +208,9 @@ static void build_backward_scan(backward_t* backward) {
 void brisk_loop_gradient(const brisk_fan_t* fan, const brisk_seed_t* seeds) {
   const brisk_node_t* node = fan->node;
   if (node->op == BRISK_OP_WHILE) {
-    brisk_graph_fail(fan->graph,
-                     brisk_fail(BRISK_CODE_UNIMPLEMENTED,
-                                "a while loop has no gradient, since its length is unknown: bound "
-                                "its iterations, or use a scan"));
+    brisk_graph_fail(fan->graph, brisk_fail(BRISK_CODE_UNIMPLEMENTED,
+                                            "a while loop has no gradient, since its length is "
+                                            "unknown: use a loop of fixed length"));
     return;
   }
   int count = node->input_count;
@@ -175,6 +220,8 @@ void brisk_loop_gradient(const brisk_fan_t* fan, const brisk_seed_t* seeds) {
       .forward = node->body,
       .sequences = (int)brisk_node_int(node, BRISK_SCAN_SEQUENCES),
       .seeds = {no_values(fan, count), no_values(fan, outputs), no_values(fan, count)},
+      .varies = allocate(fan, node->body->nodes.count, sizeof(bool)),
+      .needed = allocate(fan, node->body->nodes.count, sizeof(bool)),
       .inputs = no_values(fan, 3 * count + outputs),
       .arguments = no_values(fan, count),
       .totals = no_values(fan, count),

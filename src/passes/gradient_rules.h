@@ -3,6 +3,13 @@
 #define BRISK_PASSES_GRADIENT_RULES_H_
 
 #include "ir/builder.h"
+#include "ir/op_table.h"
+
+static inline bool brisk_passes_gradient(const brisk_node_t* node) {
+  bool is_float =
+      brisk_dtype_is_float(node->type.dtype) || brisk_node_family(node) == BRISK_FAMILY_LOOP;
+  return is_float && node->op != BRISK_OP_STOP_GRADIENT;
+}
 
 // One edge of the backward pass: from `node`, whose gradient is `upstream`, to a float input.
 typedef struct {

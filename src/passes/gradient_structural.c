@@ -91,8 +91,13 @@ static brisk_value_t spread(const brisk_edge_t* edge, brisk_value_t reduced) {
                                brisk_axes_list(&kept));
 }
 
+// A 16-bit float cannot count far.
+static brisk_dtype_t counting_dtype(const brisk_edge_t* edge) {
+  return edge->node->type.dtype == BRISK_FLOAT64 ? BRISK_FLOAT64 : BRISK_FLOAT32;
+}
+
 static brisk_value_t count_true(const brisk_edge_t* edge, brisk_value_t mask) {
-  brisk_value_t ones = brisk_build_convert(edge->graph, mask, edge->node->type.dtype);
+  brisk_value_t ones = brisk_build_convert(edge->graph, mask, counting_dtype(edge));
   return brisk_build(edge->graph, BRISK_OP_REDUCE_SUM, ones, edge->node->attributes[0]);
 }
 
@@ -101,8 +106,10 @@ static brisk_value_t of_reduce_extreme(const brisk_edge_t* edge) {
   brisk_graph_t* graph = edge->graph;
   brisk_value_t wins = brisk_graph_binary(graph, BRISK_OP_EQ, edge->node->inputs[0]->value,
                                           spread(edge, edge->node->value));
-  brisk_value_t share =
-      brisk_graph_binary(graph, BRISK_OP_DIV, edge->upstream, count_true(edge, wins));
+  brisk_value_t share = brisk_graph_binary(
+      graph, BRISK_OP_DIV, brisk_build_convert(graph, edge->upstream, counting_dtype(edge)),
+      count_true(edge, wins));
+  share = brisk_build_convert(graph, share, edge->node->type.dtype);
   return brisk_build_select(graph, wins, spread(edge, share),
                             brisk_graph_scalar(graph, edge->node->type.dtype, 0));
 }
@@ -121,7 +128,7 @@ static brisk_value_t of_reduce_prod(const brisk_edge_t* edge) {
   brisk_value_t scaled = brisk_graph_binary(graph, BRISK_OP_MUL, edge->upstream, product);
   brisk_value_t no_other_zero =
       brisk_graph_binary(graph, BRISK_OP_EQ, spread(edge, count_true(edge, is_zero)),
-                         brisk_build_convert(graph, is_zero, dtype));
+                         brisk_build_convert(graph, is_zero, counting_dtype(edge)));
   return brisk_build_select(graph, no_other_zero,
                             brisk_graph_binary(graph, BRISK_OP_DIV, spread(edge, scaled), nonzero),
                             zero);

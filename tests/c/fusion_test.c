@@ -1,19 +1,24 @@
-// Seeded random graphs: whatever fusion and the memory plan make of one, it must give what the
-// reference loops give. Small whole numbers keep the arithmetic exact in any order.
+// Seeded random graphs: whatever the passes, fusion and the memory plan make of one, it must give
+// what the reference loops give on the graph as it was built. Small whole numbers keep the
+// arithmetic exact in any order.
 #include <math.h>
 
+#include "cpu/reference/reference.h"
 #include "harness.h"
 
 enum { MAX_VALUES = 96, MAX_ELEMENTS = 40000 };
 
 // Past this a float32 no longer holds every whole number.
 static const double EXACT_LIMIT = 1 << 24;
+// Gradients multiply values together, and halve them at ties.
+static const double EXACT_LIMIT_FOR_GRADIENTS = 1 << 9;
 
 typedef struct {
   trial_t trial;
   brisk_value_t values[MAX_VALUES];
   double bounds[MAX_VALUES];  // on each one's magnitude
   int count;
+  bool takes_gradients;
 } pool_t;
 
 static const brisk_type_t* type_of(const pool_t* pool, int index) {
@@ -23,7 +28,8 @@ static const brisk_type_t* type_of(const pool_t* pool, int index) {
 static void keep(pool_t* pool, brisk_value_t value, double bound) {
   expect_ok(brisk_graph_take_status(pool->trial.graph));
   const brisk_type_t* type = brisk_graph_type(pool->trial.graph, value);
-  if (bound >= EXACT_LIMIT || brisk_type_elements(type) > MAX_ELEMENTS) return;
+  double limit = pool->takes_gradients ? EXACT_LIMIT_FOR_GRADIENTS : EXACT_LIMIT;
+  if (bound >= limit || brisk_type_elements(type) > MAX_ELEMENTS) return;
   pool->values[pool->count] = value;
   pool->bounds[pool->count++] = bound;
 }
@@ -99,6 +105,8 @@ static void add_reduction(pool_t* pool, int a) {
   const brisk_type_t* type = type_of(pool, a);
   brisk_axes_t axes = random_axes(type->rank);
   brisk_op_t op = ops[random_between(0, BRISK_COUNT_OF(ops) - 1)];
+  // A tie of three would share its gradient inexactly.
+  if (pool->takes_gradients) op = BRISK_OP_REDUCE_SUM;
   brisk_value_t value = brisk_build(graph, op, pool->values[a], brisk_axes_list(&axes));
   double bound = pool->bounds[a];
   for (int i = 0; op == BRISK_OP_REDUCE_SUM && i < axes.count; i++)
@@ -182,12 +190,62 @@ static void add_results(pool_t* pool) {
   }
 }
 
+static void add_gradients(const pool_t* pool) {
+  brisk_graph_t* graph = pool->trial.graph;
+  brisk_value_t loss = brisk_graph_scalar(graph, BRISK_FLOAT32, 0);
+  for (int i = (int)brisk_max(0, pool->count - 3); i < pool->count; i++) {
+    brisk_axes_t all = brisk_axes_range(0, type_of(pool, i)->rank);
+    loss = brisk_graph_binary(
+        graph, BRISK_OP_ADD, loss,
+        brisk_build(graph, BRISK_OP_REDUCE_SUM, pool->values[i], brisk_axes_list(&all)));
+  }
+  brisk_value_t gradients[MAX_VALUES];
+  brisk_graph_gradient(graph, loss, pool->values, pool->count, gradients);
+  for (int i = 0; i < pool->count; i++) {
+    if (graph->nodes.at[pool->values[i]]->op == BRISK_OP_PARAMETER)
+      brisk_graph_output(graph, gradients[i]);
+  }
+}
+
+// Node by node, with no pass and no shared memory. The data of the outcome is in `arena`.
+static outcome_t interpret(const trial_t* trial, brisk_arena_t* arena) {
+  const brisk_graph_t* graph = trial->graph;
+  void** data = brisk_arena_allocate(arena, graph->nodes.count, sizeof *data);
+  for (int value = 0; value < graph->nodes.count; value++) {
+    const brisk_node_t* node = graph->nodes.at[value];
+    data[value] =
+        node->op == BRISK_OP_PARAMETER ? trial->inputs[node->parameter].data : (void*)node->data;
+    if (node->input_count == 0) continue;
+    const void** inputs = brisk_arena_allocate(arena, node->input_count, sizeof *inputs);
+    for (int i = 0; i < node->input_count; i++) inputs[i] = data[node->inputs[i]->value];
+    data[value] = brisk_arena_allocate(arena, brisk_type_bytes(&node->type), 1);
+    expect_ok(brisk_reference_run(node, inputs, data[value]));
+  }
+  outcome_t outcome = {.count = graph->outputs.count + graph->parameters.count};
+  for (int i = 0; i < outcome.count; i++) {
+    int parameter = i - graph->outputs.count;
+    const brisk_node_t* node = parameter < 0 ? graph->outputs.at[i] : graph->updates.at[parameter];
+    if (!node) node = graph->parameters.at[parameter];
+    outcome.tensors[i] = (tensor_t){node->type, data[node->value]};
+  }
+  return outcome;
+}
+
+static void expect_passes_change_nothing(const trial_t* trial) {
+  brisk_arena_t arena = {0};
+  outcome_t expected = interpret(trial, &arena);
+  outcome_t actual = trial_run(trial, reference_device());
+  expect_close(trial, "the simplified graph", &expected, &actual, 0, 0);
+  outcome_free(&actual);
+  brisk_arena_release(&arena);
+}
+
 static void check_random_graphs(int graphs, int ops, const int64_t* sizes, int size_count) {
   static void (*const growers[])(pool_t*, int) = {
       add_arithmetic, add_arithmetic, add_arithmetic, add_arithmetic,  add_unary,   add_select,
       add_reduction,  add_reduction,  add_view,       add_join_or_pad, add_product, add_view};
   for (int round = 0; round < graphs; round++) {
-    pool_t pool = {.trial = trial_begin()};
+    pool_t pool = {.trial = trial_begin(), .takes_gradients = round % 2};
     brisk_type_t type = {.dtype = BRISK_FLOAT32};
     for (int64_t axes = random_between(1, 4); axes > 0; axes--) {
       type.shape[type.rank++] = sizes[random_between(0, size_count - 1)];
@@ -197,7 +255,9 @@ static void check_random_graphs(int graphs, int ops, const int64_t* sizes, int s
     add_input(&pool, &type);
     for (int i = 0; i < ops; i++)
       growers[random_between(0, BRISK_COUNT_OF(growers) - 1)](&pool, pick(&pool));
+    if (pool.takes_gradients) add_gradients(&pool);
     add_results(&pool);
+    expect_passes_change_nothing(&pool.trial);
     expect_devices_agree(&pool.trial, 0);
   }
 }

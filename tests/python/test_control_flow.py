@@ -50,6 +50,27 @@ def test_nested_scans_have_second_derivatives():
     assert_computes(ops.grad(ops.grad(power_of_six)), 30 * x**4, x)
 
 
+def test_state_that_the_loss_ignores_puts_no_nan_in_the_gradient():
+    def total(xs):
+        return ops.scan(lambda c, x: ((c[0] + x, c[1] + ops.sqrt(x)), None), (0.0, 0.0), xs)[0][0]
+
+    assert_computes(ops.grad(total), np.ones(3), [0.0, 1.0, 4.0])
+
+
+def test_a_gradient_travels_through_one_state_to_another():
+    def delayed(xs):
+        return ops.scan(lambda c, x: ((x * 2, c[0], c[1]), None), (0.0, 0.0, 0.0), xs)[0][2]
+
+    assert_computes(ops.grad(delayed), np.array([0, 2, 0, 0]), floats(4))
+
+
+def test_a_scan_checks_only_its_real_indices():
+    def total(indices):
+        return ops.scan(lambda c, i: (c + ops.take([1.0, 2, 3], i - 5), None), 0.0, indices)[0]
+
+    assert_computes(total, 6, [5, 6, 7])
+
+
 def test_a_python_number_takes_the_dtype_of_the_state():
     assert_computes(lambda xs: ops.scan(lambda c, x: (c + x, None), 0, xs)[0], 1.75, [0.5, 1.25])
 
@@ -124,6 +145,23 @@ def test_the_branch_not_taken_leaves_no_nan_no_error_and_no_endless_loop():
     assert_computes(grow, 0, 0)
 
 
+def test_a_branch_not_taken_may_index_an_empty_tensor():
+    assert_computes(lambda i: ops.cond(i < 0, lambda: ops.take(ops.ones(0), i), lambda: 2.0), 2, 0)
+
+
+def test_branches_must_agree_and_leak_nothing():
+    leaked = []
+
+    def leaky(x):
+        ops.cond(x > 0, lambda: leaked.append(x * 2), lambda: None)
+        return leaked[0] + 1
+
+    with pytest.raises(TypeError, match="branch, and used outside"):
+        keras_brisk.jit(leaky)(np.float32(1))
+    with pytest.raises(TypeError, match=r"cond: expected.*'a'.*'b'"):
+        keras_brisk.jit(lambda x: ops.cond(x > 0, lambda: {"a": x}, lambda: {"b": x}))(np.int32(1))
+
+
 def test_switch_map_and_associative_scan():
     branches = [ops.negative, ops.square, ops.exp]
     assert_computes(lambda i, x: ops.switch(i, branches, x), 9, 1, 3.0)
@@ -167,6 +205,29 @@ def test_custom_gradient_holds_also_inside_a_loop():
     assert_computes(thrice, 8, 0.7)
 
 
+def test_custom_gradient_with_keywords_several_outputs_and_a_branch():
+    @ops.custom_gradient
+    def split(x, count):
+        return (x, count, x), lambda upstream: upstream[0] * 10 + upstream[2]
+
+    def total(x, count):
+        first, _, last = split(x=x, count=count)
+        return first + 2 * last
+
+    assert_computes(lambda x, n: split(x, n)[1] - n, 0, 1.0, 2**24 + 1)
+    in_branch = ops.grad(lambda x: ops.cond(x > 0, lambda: total(x, 3), lambda: x))
+    assert_computes(in_branch, 12, 1.0)
+
+
+def test_custom_gradient_refuses_to_drop_the_gradient_of_a_closure():
+    w = keras.Variable(2.0)
+    scaled = ops.custom_gradient(lambda x: (x * w, lambda upstream: upstream))
+    assert_computes(ops.grad(scaled), 1, 3.0)
+    with pytest.raises(ValueError, match="not among the arguments"):
+        keras_brisk.value_and_grad(scaled, w)(ops.ones(()))
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
 @pytest.mark.parametrize("cell", [layers.SimpleRNN, layers.GRU, layers.LSTM])
 def test_masked_steps_of_a_recurrent_layer_count_for_nothing(cell):
     layer = layers.Bidirectional(cell(3))

@@ -29,6 +29,23 @@ def test_jit_traces_once_for_each_shape_and_setting():
     assert traces == [1, 1, 5]
 
 
+def test_jit_never_answers_from_a_stale_program():
+    stack = jit(lambda parts: ops.stack(list(parts.values())))
+    one, two = np.float32(1), np.float32(2)
+    assert stack({"b": one, "a": two}).tolist() == [1, 2]
+    assert stack({"a": two, "b": one}).tolist() == [2, 1]
+    divide = jit(ops.divide)
+    assert [float(divide(one, zero)) for zero in (0.0, -0.0)] == [np.inf, -np.inf]
+    with pytest.raises(TypeError, match="neither an array nor hashable"):
+        divide(one, {1})
+
+
+def test_sixteen_bit_gradients_count_in_more_bits():
+    assert float(ops.grad(ops.max)(ops.ones(70000, "float16"))[0]) > 0
+    hits = ops.grad(lambda table: ops.take(table, np.zeros(4096, int)))(ops.ones(2, "bfloat16"))
+    assert float(hits[0]) == 4096
+
+
 def test_jit_sees_later_assignments_and_makes_its_own():
     rate, position = keras.Variable(1.0), keras.Variable(0.0)
     advance = jit(lambda variable: variable.assign_add(rate))

@@ -92,17 +92,22 @@ def cond(
     trace: Trace, predicate: Tensor, if_true: Callable[[], Tensors], if_false: Callable[[], Tensors]
 ) -> Tensors:
     """Computes both branches. Only the one that is taken has effects, checks or a gradient."""
-    results, assignments = [], []
-    for is_taken, branch in ((predicate, if_true), (~predicate, if_false)):
+    results, branches = [], []
+    for is_taken, compute in ((predicate, if_true), (~predicate, if_false)):
         outer = trace.condition
-        with trace.branch(is_taken if outer is None else is_taken & outer) as assigned:
-            results.append(branch())
-        assignments.append(assigned)
+        with trace.branch(is_taken if outer is None else is_taken & outer) as branch:
+            results.append(compute())
+        branches.append(branch)
     _require_same_types("cond", "the results of both branches", *results)
-    for cell in assignments[0] | assignments[1]:
-        first, second = (each[cell] if cell in each else trace.read(cell) for each in assignments)
+    for cell in branches[0].assigned | branches[1].assigned:
+        first, second = (
+            b.assigned[cell] if cell in b.assigned else trace.read(cell) for b in branches
+        )
         trace.assign(cell, first if first is second else ir.select(predicate, first, second))
-    return [ir.select(predicate, *pair) for pair in zip(*results, strict=True)]
+    chosen = [ir.select(predicate, *pair) for pair in zip(*results, strict=True)]
+    for branch in branches:
+        trace.seal(branch)
+    return chosen
 
 
 def custom_gradient(
@@ -112,5 +117,7 @@ def custom_gradient(
     body = Trace([x.type for x in (y, *inputs)], trace)
     with activate(body):
         sources = body.finish(backward(body.inputs[0]))
+    if body.assigned:
+        raise NotImplementedError("custom_gradient: the gradient function cannot assign variables.")
     op = Op(OP_NUMBERS["custom_gradient"], body=body.graph)
     return trace.annotate(op, [y, *inputs, *_arguments_for(trace, sources)])

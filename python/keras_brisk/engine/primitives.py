@@ -87,5 +87,9 @@ def check_range(values: Tensor, low: int, high: int, subject: str) -> Tensor:
     values = convert(values, "int32")
     trace = active_trace()
     if trace is not None and trace.condition is not None:
+        if low >= high:
+            # No value is valid, so what must be checked is that the branch is not taken.
+            taken = broadcast(convert(trace.condition, "int32"), values.shape)
+            return apply("check_range", taken, low=0, high=1, label=f"{subject} (none is valid)")
         values = select(trace.condition, values, scalar(low, "int32"))
     return apply("check_range", values, low=low, high=high, label=subject)

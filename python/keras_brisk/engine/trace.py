@@ -20,11 +20,12 @@ from keras_brisk.engine.executable import Executable
 from keras_brisk.engine.tensor import LITERAL_SIZE, Tensor, TracedValueError
 
 
-class _Branch(NamedTuple):
+class Branch(NamedTuple):
     """One side of a condition. Both sides are computed, and a select picks one."""
 
     condition: Tensor
     own_nodes: set[int]
+    assigned: dict[Cell, Tensor]
 
 
 class Trace:
@@ -39,7 +40,8 @@ class Trace:
         self._parameters: dict[Cell | Tensor, Tensor] = {}
         self._known_nodes: dict[Tensor, int] = {}
         self._output_types: list[TensorType] = []
-        self._branch: _Branch | None = None
+        self._branch: Branch | None = None
+        self._sealed: set[int] = set()
 
     def _tensor(self, node: int, type: TensorType) -> Tensor:
         tensor = Tensor(type)
@@ -55,12 +57,12 @@ class Trace:
         return self._parameters[source]
 
     def node_of(self, tensor: Tensor) -> int:
-        if tensor.trace is self:
+        if tensor.trace is self and tensor.node not in self._sealed:
             return tensor.node
-        if tensor.trace is not None and self.parent is None:
+        if tensor.trace is self or (tensor.trace is not None and self.parent is None):
             raise TracedValueError(
-                f"A {tensor.type} tensor was kept from a compiled step or loop body, and used "
-                "outside it. Keep state in a keras.Variable."
+                f"A {tensor.type} tensor was kept from a compiled step, loop body or branch, and "
+                "used outside it. Return it, or keep it in a keras.Variable."
             )
         if tensor not in self._known_nodes:
             self._known_nodes[tensor] = (
@@ -118,14 +120,19 @@ class Trace:
         return None if self.parent is None else self.parent.condition
 
     @contextlib.contextmanager
-    def branch(self, condition: Tensor) -> Iterator[dict[Cell, Tensor]]:
-        """Gives the assignments as they stand within the block. They are undone after it."""
+    def branch(self, condition: Tensor) -> Iterator[Branch]:
+        """Assignments within the block go to the branch alone."""
         outer, before = self._branch, self.assigned
-        self._branch, self.assigned = _Branch(condition, set()), dict(before)
+        self._branch = Branch(condition, set(), dict(before))
+        self.assigned = self._branch.assigned
         try:
-            yield self.assigned
+            yield self._branch
         finally:
             self._branch, self.assigned = outer, before
+
+    def seal(self, branch: Branch) -> None:
+        """Refuses its tensors from now on, which would count even if it were not taken."""
+        self._sealed |= branch.own_nodes
 
     def update(self, parameter: Tensor, value: Tensor) -> None:
         _native.update(self.graph, parameter.node, self.node_of(value))

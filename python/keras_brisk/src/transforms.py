@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import optree
-from keras.src.backend.common import AutocastScope, KerasVariable, in_stateless_scope
+from keras.src.backend import config
+from keras.src.backend.common import (
+    AutocastScope,
+    KerasVariable,
+    get_autocast_scope,
+    in_stateless_scope,
+)
 
 from keras_brisk.engine import primitives
 from keras_brisk.engine.device import TensorType
@@ -56,13 +62,36 @@ class _Setting:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self._key = (type(value), value) if isinstance(value, Hashable) else id(value)
+        self._key: Hashable
+        if isinstance(value, KerasVariable):
+            self._key = id(value)
+        elif isinstance(value, Hashable):
+            # 0.0 equals -0.0, and NaN does not equal itself.
+            self._key = type(value), repr(value) if isinstance(value, float) else value
+        else:
+            raise TypeError(
+                f"jit: a {type(value).__name__} is neither an array nor hashable, so a change to "
+                "it would go unnoticed. Pass its fields, or make it immutable."
+            )
 
     def __hash__(self) -> int:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Setting) and self._key == other._key
+
+
+def _key_orders(x: Any) -> tuple[Any, ...]:
+    """Structures that compare equal may still differ in these."""
+    if isinstance(x, dict):
+        return tuple(x), _key_orders(tuple(x.values()))
+    return tuple(map(_key_orders, x)) if type(x) in (list, tuple) else ()
+
+
+def _context(arguments: Any) -> Hashable:
+    """What else a trace depends on."""
+    autocast = get_autocast_scope()
+    return _key_orders(arguments), config.floatx(), autocast and autocast.dtype
 
 
 class Jitted:
@@ -76,7 +105,9 @@ class Jitted:
         args, kwargs = structure.unflatten(leaves)
         return self._fn(*args, **kwargs)
 
-    def _compile(self, structure: optree.PyTreeSpec, *settings: _Setting) -> Specialization:
+    def _compile(
+        self, structure: optree.PyTreeSpec, _: Hashable, *settings: _Setting
+    ) -> Specialization:
         leaves = [setting.value for setting in settings]
         trace = Trace([leaf for leaf in leaves if _is_type(leaf)])
         with activate(trace):
@@ -88,7 +119,7 @@ class Jitted:
     def specialize(self, *args: Any, **kwargs: Any) -> Specialization:
         """For arguments that have a TensorType in place of each tensor."""
         leaves, structure = flatten((args, kwargs))
-        return self._cached(structure, *map(_Setting, leaves))
+        return self._cached(structure, _context((args, kwargs)), *map(_Setting, leaves))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         leaves, structure = flatten((args, kwargs))
@@ -97,7 +128,7 @@ class Jitted:
         if active_trace() is not None or in_stateless_scope():
             return self._call(structure, leaves)
         leaves, inputs = _types_for_tensors(leaves)
-        specialization = self._cached(structure, *map(_Setting, leaves))
+        specialization = self._cached(structure, _context((args, kwargs)), *map(_Setting, leaves))
         return specialization.result(specialization.executable(inputs))
 
 

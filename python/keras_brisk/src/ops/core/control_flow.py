@@ -1,4 +1,4 @@
-"""Loops and branches. Eager code runs them in Python, and a compiled step as part of its program."""
+"""Loops and branches. Eager code runs them in Python, and a compiled step in its program."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from keras.src.backend.common import get_stateless_scope, in_symbolic_scope
 from keras_brisk.engine import control_flow
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.control_flow import Tensors
+from keras_brisk.engine.device import TensorType
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.engine.trace import Trace, activate, active_trace, is_tracing
 from keras_brisk.src.conversion import cast, convert_to_tensor, promote
@@ -26,6 +27,17 @@ def _to_tensors(structure: Any) -> Tensors:
 
 def _like(structure: Any, tensors: Sequence[Tensor]) -> Any:
     return flatten(structure)[1].unflatten(tensors)
+
+
+def _matching(op: str, expected: Any, structure: Any) -> Tensors:
+    """Its tensors. Lists and tuples may stand in for each other, but dicts need the same keys."""
+    keys = [
+        [[key for key in path if not isinstance(key, int)] for path in flatten(each)[1].paths()]
+        for each in (expected, structure)
+    ]
+    if keys[0] != keys[1]:
+        raise TypeError(f"{op}: expected {flatten(expected)[1]}, got {flatten(structure)[1]}")
+    return _to_tensors(structure)
 
 
 def _truth(predicate: Any) -> Tensor:
@@ -57,7 +69,7 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> 
 
     def run(branch: Callable[[], Any]) -> Tensors:
         results.append(branch())
-        return _to_tensors(results[-1])
+        return _matching("cond", results[0], results[-1])
 
     with _scope_left_alone("cond"):
         chosen = control_flow.cond(trace, predicate, lambda: run(true_fn), lambda: run(false_fn))
@@ -137,10 +149,11 @@ def scan(
     def turn(state: Tensors, slices: Tensors) -> tuple[Tensors, Tensors]:
         nonlocal ys
         carry, ys = f(_like(init, state), _like(xs, slices))
-        return _to_tensors(carry), _to_tensors(ys)
+        return _matching("scan", init, carry), _to_tensors(ys)
 
     def rehearse(carry: Any) -> Any:
-        return f(carry, _like(xs, [knp.zeros(x.shape[1:], x.dtype) for x in sequences]))[0]
+        slices = Trace([TensorType(x.dtype, x.shape[1:]) for x in sequences]).inputs
+        return f(carry, _like(xs, slices))[0]
 
     state = _initial_state(init, rehearse)
     with _scope_left_alone("scan"):
@@ -161,14 +174,14 @@ def _while(goes_on: Callable[[Any], Any], advance: Callable[[Any], Any], init: A
     if trace is None:
         state = _like(init, _to_tensors(init))
         while _truth(goes_on(state)):
-            state = _like(init, _to_tensors(advance(state)))
+            state = _like(init, _matching("while_loop", init, advance(state)))
         return state
     state = _initial_state(init, advance)
     with _scope_left_alone("while_loop"):
         state = control_flow.while_loop(
             trace,
             lambda tensors: _truth(goes_on(_like(init, tensors))),
-            lambda tensors: _to_tensors(advance(_like(init, tensors))),
+            lambda tensors: _matching("while_loop", init, advance(_like(init, tensors))),
             state,
         )
     return _like(init, state)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -64,21 +65,39 @@ def _is_differentiable(x: Any) -> bool:
     return hasattr(x, "dtype") and is_float(convert_to_tensor(x).dtype)
 
 
+def _with_floats(tensors: list[Tensor], floats: list[Tensor]) -> list[Tensor]:
+    remaining = iter(floats)
+    return [next(remaining) if is_float(x.dtype) else x for x in tensors]
+
+
 def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f)
     def with_custom_gradient(*args: Any, **kwargs: Any) -> Any:
-        result, grad_fn = f(*args, **kwargs)
         trace = active_trace()
         if trace is None:
-            return result
-        leaves = tree.flatten(args)
-        inputs = {i: convert_to_tensor(x) for i, x in enumerate(leaves) if _is_differentiable(x)}
+            return f(*args, **kwargs)[0]
+        bound = inspect.signature(f).bind(*args, **kwargs)
+        leaves = tree.flatten(bound.args)
+        inputs = {
+            i: trace.watch(convert_to_tensor(x))
+            for i, x in enumerate(leaves)
+            if _is_differentiable(x)
+        }
+        arguments = tree.pack_sequence_as(
+            bound.args, [inputs.get(i, x) for i, x in enumerate(leaves)]
+        )
+        result, grad_fn = f(*arguments, **bound.kwargs)
         outputs, structure = flatten(result)
         outputs = [convert_to_tensor(y) for y in outputs]
+        floats = [y for y in outputs if is_float(y.dtype)]
+        if not floats:
+            return result
 
         # An op has one result, and grad_fn needs the gradients of all of them at once.
         def backward(upstream: Tensor) -> list[Tensor]:
-            gradients = tree.flatten(grad_fn(structure.unflatten(_split(upstream, outputs))))
+            zeros = [knp.zeros_like(y) for y in outputs]
+            upstreams = structure.unflatten(_with_floats(zeros, _split(upstream, floats)))
+            gradients = tree.flatten(grad_fn(upstreams))
             if len(gradients) <= max(inputs, default=-1):
                 raise ValueError(
                     f"custom_gradient: got {len(gradients)} gradients for {len(leaves)} arguments"
@@ -88,7 +107,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
                 for i, x in inputs.items()
             ]
 
-        joined = control_flow.custom_gradient(trace, _join(outputs), [*inputs.values()], backward)
-        return structure.unflatten(_split(joined, outputs))
+        joined = control_flow.custom_gradient(trace, _join(floats), [*inputs.values()], backward)
+        return structure.unflatten(_with_floats(outputs, _split(joined, floats)))
 
     return with_custom_gradient
