@@ -42,15 +42,15 @@ conformance: $(PEERS)/has-brisk
 
 lint: .venv/has-brisk .venv/has-tools
 	tools/need-packages libcmocka-dev
-	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
 	$(MESON_SETUP) build/lint -Dpython=true -Dtests=true >/dev/null
-	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 $(BIN)/clang-tidy --quiet -p build/lint
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 $(BIN)/clang-tidy --quiet -p build/lint
 
 format: .venv/has-tools
-	$(BIN)/clang-format -i $(C_FILES)
+	@$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff format --quiet
 
 bench: $(PEERS)/has-brisk lib

@@ -36,7 +36,11 @@ def test_special_functions(op, reference, x, rtol, atol):
     ("op", "slope", "x"),
     [
         (ops.erfc, lambda x: -2 / np.sqrt(np.pi) * np.exp(-x * x), grid(-4, 4)),
-        (ops.erfinv, lambda x: np.sqrt(np.pi) / 2 * np.exp(special.erfinv(x) ** 2), grid(-0.9, 0.9)),
+        (
+            ops.erfinv,
+            lambda x: np.sqrt(np.pi) / 2 * np.exp(special.erfinv(x) ** 2),
+            grid(-0.9, 0.9),
+        ),
         (ops.lgamma, special.digamma, np.array([-2.5, -0.1, 0.1, 1, 2, 4, 50], "float32")),
     ],
 )

@@ -250,7 +250,9 @@ def test_unique(axis):
 
 def test_unique_pads_to_its_size():
     assert_computes(
-        lambda x: ops.unique(x, size=4, fill_value=-1), np.array([1, 3, -1, -1]), np.array([3, 1, 3])
+        lambda x: ops.unique(x, size=4, fill_value=-1),
+        np.array([1, 3, -1, -1]),
+        np.array([3, 1, 3]),
     )
 
 

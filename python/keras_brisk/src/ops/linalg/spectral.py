@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keras_brisk.src.conversion import to_float
-from keras_brisk.src.ops.arguments import require_choice, require_rank
+from keras_brisk.src.ops.arguments import require_rank
 from keras_brisk.src.ops.host import host_call
 
 

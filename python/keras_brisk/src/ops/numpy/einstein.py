@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
-from keras_brisk.src.conversion import promote
 from keras_brisk.src.ops.numpy import reductions
 from keras_brisk.src.ops.numpy.diagonals import diagonal
 from keras_brisk.src.ops.numpy.products import contract, promote_factors
