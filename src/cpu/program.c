@@ -115,7 +115,7 @@ static void* address_of(const brisk_place_t* place, void* const* ports, char* me
 
 brisk_status_t brisk_cpu_program_run(const brisk_cpu_program_t* program, void* memory,
                                      brisk_pool_t* pool) {
-  brisk_workspace_t workspace = {pool, (char*)memory + program->scratch_offset};
+  brisk_workspace_t workspace = {pool, (char*)memory + program->scratch_offset, NULL};
   void** ports = brisk_cpu_program_ports(program, memory);
   void** data = ports + program->graph->parameters.count + program->graph->outputs.count;
   const brisk_place_t* place = program->places;

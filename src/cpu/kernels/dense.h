@@ -17,6 +17,7 @@
 typedef struct {
   brisk_pool_t* pool;  // held by the caller
   void* scratch;       // aligned, of the size that the kernel asked for, with unspecified contents
+  const void* prepared;  // for BRISK_SAME_B
 } brisk_workspace_t;
 
 // result[batch, m, n] = a[batch, m, k] x b[batch, k, n]. A transposed operand is stored with its
@@ -30,9 +31,22 @@ typedef struct {
   bool b_transposed;
 } brisk_matmul_t;
 
-typedef union {
-  brisk_matmul_t matmul;
-  brisk_geometry_t geometry;
+// A kernel in a loop's body runs many times, and can keep some of its work out of the loop.
+typedef enum {
+  BRISK_ONCE,
+  // `prepare` has seen this `b`, and the workspace holds what it made. Threads share that.
+  BRISK_SAME_B,
+  // `result` is a running sum in a form of the kernel's own, and the run adds to it. It starts as
+  // zeros, two sums can be added float by float, and `finish` turns one into the true result.
+  BRISK_SUMMED,
+} brisk_repetition_t;
+
+typedef struct {
+  union {
+    brisk_matmul_t matmul;
+    brisk_geometry_t geometry;
+  };
+  brisk_repetition_t repetition;
 } brisk_problem_t;
 
 typedef struct {
@@ -41,6 +55,15 @@ typedef struct {
   // `b` is NULL for a kernel of one operand.
   void (*run)(const brisk_problem_t* problem, const float* a, const float* b, float* result,
               const brisk_workspace_t* workspace);
+
+  // A kernel offers BRISK_SAME_B if it has these two, and the size for the problem is not 0.
+  size_t (*prepared_bytes)(const brisk_problem_t* problem);
+  void (*prepare)(const brisk_problem_t* problem, const float* b, void* prepared,
+                  brisk_pool_t* pool);
+  // Likewise BRISK_SUMMED.
+  size_t (*sum_bytes)(const brisk_problem_t* problem);
+  void (*finish)(const brisk_problem_t* problem, const float* sum, float* result,
+                 brisk_pool_t* pool);
 } brisk_dense_kernel_t;
 
 typedef struct {
