@@ -46,9 +46,26 @@ ALWAYS_INLINE void vstore(void* target, vfloat v) { memcpy(target, &v, sizeof v)
 // Subtracting zero changes no value, not even -0, so this compiles to a bare broadcast.
 ALWAYS_INLINE vfloat vsplat(float value) { return value - (vfloat){0}; }
 
+// Each lane of the mask is 0 or -1.
 ALWAYS_INLINE vfloat vselect(vint mask, vfloat if_set, vfloat if_clear) {
+#if defined(BRISK_ISA_AVX2)
+  return _mm256_blendv_ps(if_clear, if_set, (vfloat)mask);
+#else
   return (vfloat)((mask & (vint)if_set) | (~mask & (vint)if_clear));
+#endif
 }
+
+// These give `b` where the two are equal, and where `b` is NaN. `a` must not be NaN.
+#if defined(BRISK_ISA_AVX512)
+ALWAYS_INLINE vfloat vgreater(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
+ALWAYS_INLINE vfloat vlesser(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
+#elif defined(BRISK_ISA_AVX2)
+ALWAYS_INLINE vfloat vgreater(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
+ALWAYS_INLINE vfloat vlesser(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
+#else
+ALWAYS_INLINE vfloat vgreater(vfloat a, vfloat b) { return vselect(a > b, a, b); }
+ALWAYS_INLINE vfloat vlesser(vfloat a, vfloat b) { return vselect(a < b, a, b); }
+#endif
 
 // vload_first and vstore_first touch only the first `count` lanes, for 0 <= count <= LANES. The
 // other lanes load as zero.

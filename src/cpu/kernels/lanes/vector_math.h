@@ -23,8 +23,7 @@ ALWAYS_INLINE vfloat vcopysign(vfloat magnitude, vfloat sign) {
 
 // NaN passes through.
 ALWAYS_INLINE vfloat vclamp(vfloat x, float low, float high) {
-  x = vselect(x < low, vsplat(low), x);
-  return vselect(x > high, vsplat(high), x);
+  return vlesser(vsplat(high), vgreater(vsplat(low), x));
 }
 
 // From the highest power down.

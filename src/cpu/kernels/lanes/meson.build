@@ -1,0 +1,1 @@
+lane_kernel_sources = files('kernels.c', 'machine.c')
