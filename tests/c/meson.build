@@ -3,6 +3,7 @@ harness = static_library('harness', 'harness.c', include_directories: includes, 
 
 foreach name : [
   'dense_kernels',
+  'dense_repetition',
   'base',
   'control_flow',
   'device',

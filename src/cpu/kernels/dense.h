@@ -35,6 +35,7 @@ typedef struct {
 typedef enum {
   BRISK_ONCE,
   // `prepare` has seen this `b`, and the workspace holds what it made. Threads share that.
+  // The run is still given `b`.
   BRISK_SAME_B,
   // `result` is a running sum in a form of the kernel's own, and the run adds to it. It starts as
   // zeros, two sums can be added float by float, and `finish` turns one into the true result.

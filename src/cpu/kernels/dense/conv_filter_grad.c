@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
   plan_t plan;
+  bool adds_to_result;
   const float* input;
   const float* output_grad;
   float* result;
@@ -60,7 +61,7 @@ static plan_t plan_filter_grad(const brisk_geometry_t* geometry, int threads) {
       .column_unit = PANEL_COLUMNS * (depthwise ? geometry->output_channels / geometry->groups : 1),
   };
   plan.columns = geometry->output_channels / plan.groups;
-  plan.filter_floats = taps * plan.depth * geometry->output_channels;
+  plan.filter_floats = filter_floats(geometry);
   int64_t cost = pixels * plan.groups * brisk_ceil_div(plan.columns, LANES) *
                  (taps * plan.depth + MEMORY_COST);
   int64_t wanted = tasks_wanted(cost, threads);
@@ -142,7 +143,8 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
   };
   visitor_t visitor = {nest_of(depth.count, 1, outputs), plan->depth * outputs,
                        is_depthwise(geometry) ? reduce_depthwise_region : multiply_region, &piece};
-  for (int64_t tap = 0; tap < tap_count(geometry); tap++) {
+  bool starts_at_zero = slice > 0 || !job->adds_to_result;
+  for (int64_t tap = 0; starts_at_zero && tap < tap_count(geometry); tap++) {
     for (int64_t i = 0; i < depth.count; i++) {
       float* row = piece.filter_grad + tap * visitor.tap_floats + i * outputs;
       memset(row, 0, columns.count * sizeof(float));
@@ -171,8 +173,17 @@ void conv_filter_grad_run(const brisk_problem_t* problem, const float* a, const 
   plan_t plan = plan_filter_grad(&problem->geometry, threads);
   float* scratch = workspace->scratch;
   float* copies = scratch + (int64_t)threads * PRODUCT_SCRATCH_FLOATS;
-  filter_grad_t job = {plan, a, b, result, scratch, copies};
+  filter_grad_t job = {plan, problem->repetition == BRISK_SUMMED, a, b, result, scratch, copies};
   brisk_pool_run(workspace->pool, piece_count(&plan) * plan.slices, filter_grad_task, &job);
   add_slices(workspace->pool, plan.slices, plan.filter_floats, copies, result);
   add_padding_to_filter_grad(&problem->geometry, b, result, workspace->pool);
+}
+
+size_t conv_filter_grad_sum_bytes(const brisk_problem_t* problem) {
+  return filter_floats(&problem->geometry) * sizeof(float);
+}
+
+void conv_filter_grad_finish(const brisk_problem_t* problem, const float* sum, float* result,
+                             brisk_pool_t* pool) {
+  copy_floats(pool, filter_floats(&problem->geometry), sum, result);
 }

@@ -22,7 +22,7 @@ ALWAYS_INLINE void dot_tile(const product_t* product, int64_t column, const int 
     UNROLL for (int j = 0; j < count; j++) totals[j] += sums[j];
   }
   for (int j = 0; j < count; j++) {
-    float total = 0;
+    float total = product->accumulate ? product->c[column + j] : 0;
     for (int lane = 0; lane < LANES; lane++) total += totals[j][lane];
     product->c[column + j] = total;
   }

@@ -7,7 +7,7 @@
 
 #define multiply_dots ISA_SYMBOL(brisk_multiply_dots)
 
-// For a product of one row whose terms are adjacent in both `a` and `b`. Overwrites `c`.
+// For a product of one row whose terms are adjacent in both `a` and `b`.
 void multiply_dots(const product_t* product);
 
 #endif  // BRISK_CPU_KERNELS_DENSE_DOTS_H_

@@ -7,12 +7,22 @@
 
 #define matmul_scratch ISA_SYMBOL(brisk_matmul_scratch)
 #define matmul_run ISA_SYMBOL(brisk_matmul_run)
+#define matmul_prepared_bytes ISA_SYMBOL(brisk_matmul_prepared_bytes)
+#define matmul_prepare ISA_SYMBOL(brisk_matmul_prepare)
+#define matmul_sum_bytes ISA_SYMBOL(brisk_matmul_sum_bytes)
+#define matmul_finish ISA_SYMBOL(brisk_matmul_finish)
 #define conv_scratch ISA_SYMBOL(brisk_conv_scratch)
 #define conv_run ISA_SYMBOL(brisk_conv_run)
+#define conv_prepared_bytes ISA_SYMBOL(brisk_conv_prepared_bytes)
+#define conv_prepare ISA_SYMBOL(brisk_conv_prepare)
 #define conv_input_grad_scratch ISA_SYMBOL(brisk_conv_input_grad_scratch)
 #define conv_input_grad_run ISA_SYMBOL(brisk_conv_input_grad_run)
+#define conv_input_grad_prepared_bytes ISA_SYMBOL(brisk_conv_input_grad_prepared_bytes)
+#define conv_input_grad_prepare ISA_SYMBOL(brisk_conv_input_grad_prepare)
 #define conv_filter_grad_scratch ISA_SYMBOL(brisk_conv_filter_grad_scratch)
 #define conv_filter_grad_run ISA_SYMBOL(brisk_conv_filter_grad_run)
+#define conv_filter_grad_sum_bytes ISA_SYMBOL(brisk_conv_filter_grad_sum_bytes)
+#define conv_filter_grad_finish ISA_SYMBOL(brisk_conv_filter_grad_finish)
 #define window_max_run ISA_SYMBOL(brisk_window_max_run)
 #define window_max_grad_scratch ISA_SYMBOL(brisk_window_max_grad_scratch)
 #define window_max_grad_run ISA_SYMBOL(brisk_window_max_grad_run)
@@ -22,16 +32,31 @@
 typedef size_t scratch_fn(const brisk_problem_t* problem, int threads);
 typedef void run_fn(const brisk_problem_t* problem, const float* a, const float* b, float* result,
                     const brisk_workspace_t* workspace);
+typedef size_t bytes_fn(const brisk_problem_t* problem);
+typedef void prepare_fn(const brisk_problem_t* problem, const float* b, void* prepared,
+                        brisk_pool_t* pool);
+typedef void finish_fn(const brisk_problem_t* problem, const float* sum, float* result,
+                       brisk_pool_t* pool);
 
 scratch_fn matmul_scratch;
 run_fn matmul_run;
+bytes_fn matmul_prepared_bytes;
+prepare_fn matmul_prepare;
+bytes_fn matmul_sum_bytes;
+finish_fn matmul_finish;
 
 scratch_fn conv_scratch;
 run_fn conv_run;
+bytes_fn conv_prepared_bytes;
+prepare_fn conv_prepare;
 scratch_fn conv_input_grad_scratch;
 run_fn conv_input_grad_run;
+bytes_fn conv_input_grad_prepared_bytes;
+prepare_fn conv_input_grad_prepare;
 scratch_fn conv_filter_grad_scratch;
 run_fn conv_filter_grad_run;
+bytes_fn conv_filter_grad_sum_bytes;
+finish_fn conv_filter_grad_finish;
 
 run_fn window_max_run;
 scratch_fn window_max_grad_scratch;

@@ -1,6 +1,7 @@
 // Batched matrix products: how they are cut into tasks.
 #include "cpu/kernels/dense/dots.h"
 #include "cpu/kernels/dense/kernels.h"
+#include "cpu/kernels/dense/pack.h"
 #include "cpu/kernels/dense/product.h"
 #include "cpu/kernels/dense/tasks.h"
 
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
   const brisk_matmul_t* shape;
   plan_t plan;
+  brisk_repetition_t repetition;
   const float* a;
   const float* b;
   float* result;
@@ -41,6 +43,18 @@ static brisk_matmul_t with_column_as_row(const brisk_matmul_t* shape) {
   if (shape->n > 1) return *shape;
   bool transposed = !shape->a_transposed || shape->m == 1;
   return (brisk_matmul_t){shape->batch, 1, shape->m, shape->k, false, transposed};
+}
+
+static operand_t operand_of(const brisk_matmul_t* shape) {
+  return (operand_t){
+      .matrices = shape->batch,
+      .taps = 1,
+      .depth = shape->k,
+      .columns = shape->n,
+      .matrix_step = shape->k * shape->n,
+      .line_step = shape->b_transposed ? shape->k : shape->n,
+      .transposed = shape->b_transposed,
+  };
 }
 
 static int64_t task_count(const plan_t* plan) {
@@ -76,10 +90,11 @@ static void multiply_matrices(const matmul_t* job, const product_t* first, range
                               float* scratch) {
   const brisk_matmul_t* shape = job->shape;
   int64_t a_floats = shape->m * shape->k;
-  int64_t b_floats = shape->k * shape->n;
+  operand_t b = operand_of(shape);
+  int64_t b_floats = first->b_layout == B_PACKED ? packed_matrix_floats(&b) : b.matrix_step;
   int64_t cost = first->rows.size * first->terms.size * brisk_ceil_div(first->columns, LANES);
   bool fetches_next = cost >= MIN_LOOKAHEAD_COST && a_floats + b_floats <= CACHE_FLOATS;
-  bool is_dots = shape->m == 1 && shape->b_transposed && shape->k >= LANES;
+  bool is_dots = shape->m == 1 && first->b_layout == B_TRANSPOSED && shape->k >= LANES;
   lookahead_t lookahead = {0};
   product_t product = *first;
   for (int64_t i = matrices.first; i < matrices.first + matrices.count; i++) {
@@ -113,6 +128,13 @@ static void matmul_task(void* context, int64_t task, int thread) {
   int64_t a_term_step = shape->a_transposed ? shape->m : 1;
   int64_t b_term_step = shape->b_transposed ? 1 : shape->n;
   int64_t b_column_step = shape->b_transposed ? shape->k : 1;
+  b_layout_t b_layout = shape->b_transposed ? B_TRANSPOSED : B_PLAIN;
+  if (job->repetition == BRISK_SAME_B) {
+    operand_t b = operand_of(shape);
+    b_layout = B_PACKED;
+    b_term_step = packed_pitch(&b);
+    b_column_step = shape->k;
+  }
   product_t first = {
       .a = job->a + rows.first * a_row_step + terms.first * a_term_step,
       .b = job->b + terms.first * b_term_step + columns.first * b_column_step,
@@ -120,10 +142,11 @@ static void matmul_task(void* context, int64_t task, int thread) {
       .rows = nest_of(rows.count, a_row_step, shape->n),
       .terms = nest_of(terms.count, a_term_step, b_term_step),
       .columns = columns.count,
-      .b_layout = shape->b_transposed ? B_TRANSPOSED : B_PLAIN,
+      .b_layout = b_layout,
       .b_column_step = b_column_step,
+      .accumulate = job->repetition == BRISK_SUMMED && slice == 0,
       .fetches_result = true,
-      .fetches_panels = shape->k * shape->n > CACHE_FLOATS,
+      .fetches_panels = b_layout != B_PACKED && shape->k * shape->n > CACHE_FLOATS,
   };
   multiply_matrices(job, &first, matrices, job->scratch + (int64_t)thread * PRODUCT_SCRATCH_FLOATS);
 }
@@ -141,9 +164,39 @@ void matmul_run(const brisk_problem_t* problem, const float* a, const float* b, 
   int threads = brisk_pool_threads(workspace->pool);
   float* scratch = workspace->scratch;
   float* copies = scratch + (int64_t)threads * PRODUCT_SCRATCH_FLOATS;
+  if (problem->repetition == BRISK_SAME_B) b = workspace->prepared;
   matmul_t job = {
-      &shape, plan_matmul(&shape, threads), swapped ? b : a, swapped ? a : b, result, scratch,
-      copies};
+      .shape = &shape,
+      .plan = plan_matmul(&shape, threads),
+      .repetition = problem->repetition,
+      .a = swapped ? b : a,
+      .b = swapped ? a : b,
+      .result = result,
+      .scratch = scratch,
+      .copies = copies,
+  };
   brisk_pool_run(workspace->pool, task_count(&job.plan), matmul_task, &job);
   add_slices(workspace->pool, job.plan.slices, result_floats(&shape), copies, result);
+}
+
+// A single column takes the place of `a`, which is never packed.
+size_t matmul_prepared_bytes(const brisk_problem_t* problem) {
+  if (problem->matmul.n == 1) return 0;
+  operand_t b = operand_of(&problem->matmul);
+  return b.matrices * packed_matrix_floats(&b) * sizeof(float);
+}
+
+void matmul_prepare(const brisk_problem_t* problem, const float* b, void* prepared,
+                    brisk_pool_t* pool) {
+  operand_t operand = operand_of(&problem->matmul);
+  pack_operand(&operand, b, prepared, pool);
+}
+
+size_t matmul_sum_bytes(const brisk_problem_t* problem) {
+  return result_floats(&problem->matmul) * sizeof(float);
+}
+
+void matmul_finish(const brisk_problem_t* problem, const float* sum, float* result,
+                   brisk_pool_t* pool) {
+  copy_floats(pool, result_floats(&problem->matmul), sum, result);
 }

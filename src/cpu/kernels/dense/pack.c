@@ -1,6 +1,6 @@
 #include "cpu/kernels/dense/pack.h"
 
-#include "base/integers.h"
+#include "cpu/kernels/dense/tasks.h"
 
 ALWAYS_INLINE void transpose_square(const float* source, int64_t column_step, int terms,
                                     int columns, float* packed, int64_t pitch) {
@@ -28,4 +28,45 @@ void pack_transposed(const float* source, int64_t column_step, int64_t terms, in
       }
     }
   }
+}
+
+typedef struct {
+  const operand_t* b;
+  const float* source;
+  float* packed;
+  int64_t pieces;
+  int64_t tasks;
+} packing_t;
+
+// A piece is one tap of one panel.
+static void pack_piece(const packing_t* job, int64_t piece) {
+  const operand_t* b = job->b;
+  int64_t pitch = packed_pitch(b);
+  float* packed = job->packed + piece * b->depth * pitch;
+  int64_t tap = take_index(&piece, b->taps);
+  int64_t column = take_index(&piece, brisk_ceil_div(b->columns, PANEL_COLUMNS)) * PANEL_COLUMNS;
+  int64_t columns = brisk_min(b->columns - column, PANEL_COLUMNS);
+  const float* from = job->source + piece * b->matrix_step + tap * b->tap_step;
+  if (b->transposed) {
+    pack_transposed(from + column * b->line_step, b->line_step, b->depth, columns, packed, pitch);
+    return;
+  }
+  for (int64_t k = 0; k < b->depth; k++) {
+    pack_term(from + k * b->line_step + column, columns, packed + k * pitch);
+  }
+}
+
+static void pack_task(void* context, int64_t task, int thread) {
+  (void)thread;
+  const packing_t* job = context;
+  range_t pieces = share_of(job->pieces, 1, job->tasks, task);
+  for (int64_t i = 0; i < pieces.count; i++) pack_piece(job, pieces.first + i);
+}
+
+void pack_operand(const operand_t* b, const float* source, float* packed, brisk_pool_t* pool) {
+  int64_t vectors = b->matrices * packed_matrix_floats(b) / LANES;
+  int64_t pieces = b->matrices * brisk_ceil_div(b->columns, PANEL_COLUMNS) * b->taps;
+  int64_t wanted = tasks_wanted(vectors * MEMORY_COST, brisk_pool_threads(pool));
+  packing_t job = {b, source, packed, pieces, brisk_min(wanted, pieces)};
+  brisk_pool_run(pool, job.tasks, pack_task, &job);
 }

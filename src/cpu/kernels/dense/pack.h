@@ -3,8 +3,10 @@
 #ifndef BRISK_CPU_KERNELS_DENSE_PACK_H_
 #define BRISK_CPU_KERNELS_DENSE_PACK_H_
 
-#include "cpu/kernels/dense/nest.h"
+#include "base/pool.h"
+#include "cpu/kernels/dense/tile.h"
 
+#define pack_operand ISA_SYMBOL(brisk_pack_operand)
 #define pack_transposed ISA_SYMBOL(brisk_pack_transposed)
 
 ALWAYS_INLINE void pack_term(const float* source, int64_t columns, float* packed) {
@@ -16,5 +18,28 @@ ALWAYS_INLINE void pack_term(const float* source, int64_t columns, float* packed
 // For a source whose terms are adjacent and whose columns lie `column_step` apart.
 void pack_transposed(const float* source, int64_t column_step, int64_t terms, int64_t columns,
                      float* packed, int64_t pitch);
+
+// All of a `b` that is `matrices` matrices, each of `taps` stacked blocks of `depth` terms. Packed,
+// it is [matrices, panels, taps, depth, pitch].
+typedef struct {
+  int64_t matrices;
+  int64_t taps;
+  int64_t depth;
+  int64_t columns;
+  int64_t matrix_step;
+  int64_t tap_step;
+  int64_t line_step;  // from term to term, or if transposed from column to column
+  bool transposed;
+} operand_t;
+
+static inline int64_t packed_pitch(const operand_t* b) {
+  return brisk_min(brisk_round_up(b->columns, LANES), PANEL_COLUMNS);
+}
+
+static inline int64_t packed_matrix_floats(const operand_t* b) {
+  return brisk_ceil_div(b->columns, PANEL_COLUMNS) * b->taps * b->depth * packed_pitch(b);
+}
+
+void pack_operand(const operand_t* b, const float* source, float* packed, brisk_pool_t* pool);
 
 #endif  // BRISK_CPU_KERNELS_DENSE_PACK_H_

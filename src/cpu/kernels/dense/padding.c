@@ -27,8 +27,7 @@ static void scan_task(void* context, int64_t task, int thread) {
 
 static bool is_finite_filter(const brisk_geometry_t* geometry, const float* filter,
                              brisk_pool_t* pool) {
-  int64_t depth = geometry->input_channels / geometry->groups;
-  int64_t count = tap_count(geometry) * depth * geometry->output_channels;
+  int64_t count = filter_floats(geometry);
   scan_t scan = {filter, count, tasks_wanted(count / LANES * 2, brisk_pool_threads(pool)), true};
   brisk_pool_run(pool, scan.tasks, scan_task, &scan);
   return atomic_load(&scan.all_finite);
@@ -106,10 +105,13 @@ static void add_padding(const brisk_geometry_t* geometry, const float* factors, 
   }
 }
 
+bool padding_gives_nans(const brisk_geometry_t* geometry, const float* filter, brisk_pool_t* pool) {
+  return has_padding(geometry) && !is_finite_filter(geometry, filter, pool);
+}
+
 void add_padding_to_output(const brisk_geometry_t* geometry, const float* filter, float* output,
                            brisk_pool_t* pool) {
-  if (!has_padding(geometry) || is_finite_filter(geometry, filter, pool)) return;
-  add_padding(geometry, filter, output, false);
+  if (padding_gives_nans(geometry, filter, pool)) add_padding(geometry, filter, output, false);
 }
 
 // A gradient that is not finite already shows in the result, unless its window is all padding.

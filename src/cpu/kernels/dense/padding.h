@@ -4,13 +4,17 @@
 #ifndef BRISK_CPU_KERNELS_DENSE_PADDING_H_
 #define BRISK_CPU_KERNELS_DENSE_PADDING_H_
 
+#include <stdbool.h>
+
 #include "base/pool.h"
 #include "cpu/kernels/vector.h"
 #include "ir/geometry.h"
 
+#define padding_gives_nans ISA_SYMBOL(brisk_padding_gives_nans)
 #define add_padding_to_output ISA_SYMBOL(brisk_add_padding_to_output)
 #define add_padding_to_filter_grad ISA_SYMBOL(brisk_add_padding_to_filter_grad)
 
+bool padding_gives_nans(const brisk_geometry_t* geometry, const float* filter, brisk_pool_t* pool);
 void add_padding_to_output(const brisk_geometry_t* geometry, const float* filter, float* output,
                            brisk_pool_t* pool);
 void add_padding_to_filter_grad(const brisk_geometry_t* geometry, const float* output_grad,

@@ -79,4 +79,9 @@ static inline int64_t tap_count(const brisk_geometry_t* geometry) {
   return geometry->axes[0].taps * geometry->axes[1].taps * geometry->axes[2].taps;
 }
 
+static inline int64_t filter_floats(const brisk_geometry_t* geometry) {
+  int64_t depth = geometry->input_channels / geometry->groups;
+  return tap_count(geometry) * depth * geometry->output_channels;
+}
+
 #endif  // BRISK_CPU_KERNELS_DENSE_REGIONS_H_

@@ -64,3 +64,23 @@ void add_slices(brisk_pool_t* pool, int64_t slices, int64_t result_floats, const
   sum_t sum = {slices - 1, result_floats, copies, result, brisk_min(tasks, vectors)};
   brisk_pool_run(pool, sum.tasks, add_slices_task, &sum);
 }
+
+typedef struct {
+  int64_t floats;
+  const float* source;
+  float* target;
+  int64_t tasks;
+} copy_t;
+
+static void copy_task(void* context, int64_t task, int thread) {
+  (void)thread;
+  const copy_t* copy = context;
+  range_t share = share_of(copy->floats, LANES, copy->tasks, task);
+  memcpy(copy->target + share.first, copy->source + share.first, share.count * sizeof(float));
+}
+
+void copy_floats(brisk_pool_t* pool, int64_t floats, const float* source, float* target) {
+  int64_t tasks = tasks_wanted(floats / LANES * MEMORY_COST, brisk_pool_threads(pool));
+  copy_t copy = {floats, source, target, tasks};
+  brisk_pool_run(pool, tasks, copy_task, &copy);
+}

@@ -9,6 +9,7 @@
 
 #define tasks_wanted ISA_SYMBOL(brisk_tasks_wanted)
 #define slices_wanted ISA_SYMBOL(brisk_slices_wanted)
+#define copy_floats ISA_SYMBOL(brisk_copy_floats)
 #define add_slices ISA_SYMBOL(brisk_add_slices)
 
 enum {
@@ -57,5 +58,7 @@ static inline float* slice_target(int64_t slice, int64_t result_floats, float* c
                                   float* result) {
   return slice == 0 ? result : copies + (slice - 1) * result_floats;
 }
+
+void copy_floats(brisk_pool_t* pool, int64_t floats, const float* source, float* target);
 
 #endif  // BRISK_CPU_KERNELS_DENSE_TASKS_H_
