@@ -54,7 +54,8 @@ format: .venv/has-tools
 	$(BIN)/ruff format --quiet
 
 bench: $(PEERS)/has-brisk lib
-	$(PEERS)/bin/python bench/run.py --peak build/lib/peak $(if $(REUSE),--reuse-peers) $(JOBS)
+	$(PEERS)/bin/python bench/run.py --peak build/lib/peak $(if $(REUSE),--reuse-peers) \
+	  $(if $(RESUME),--resume) $(if $(EXHAUSTIVE),--exhaustive) $(JOBS)
 
 lib: .venv/made
 	$(MESON_SETUP) build/lib --prefix '$(PREFIX)' >/dev/null

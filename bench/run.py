@@ -1,170 +1,178 @@
-"""Time training on Brisk and on the other Keras backends, in turn, each in its own process.
+"""Time Brisk and the other Keras backends in turn, and print how they compare.
 
-The first round tries each peer's settings. Later rounds repeat the one that won, and every figure
-is that of a backend's fastest run.
+Round 1 runs every backend on every job. Round 2 tries the peers' other settings. Round 3 repeats
+each job's leading peer, and Brisk. Rounds 2 and 3 end where the time allowed does.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
+import contextlib
+import importlib.metadata
 import os
-import statistics
+import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
 
-HERE = Path(__file__).parent
-SAVED = HERE.parent / "build" / "bench.json"
-PEERS = ("tensorflow", "jax", "torch")
-BACKENDS = ("brisk", *PEERS)
-RUN_LIMIT_SECONDS = 900
+from chart import chart
+from plan import JOBS, PEERS, Trial, first_round, second_round
+from process import FAILED, measure
+from results import Results
+from tables import describe_outcome, describe_setting, report
 
-Figures = dict[str, Any]
-
-
-class Job(NamedTuple):
-    gflop: float  # a step's multiply-adds, done directly
-    steps_per_execution: int = 0  # what the peers may try, on a job whose steps are short
-
-
-JOBS = {
-    "tiny_mlp": Job(0.0011, 200),
-    "wide_mlp": Job(0.50, 50),
-    "convnet": Job(1.8, 20),
-    "resnet20": Job(31),
-    "hypergraph": Job(0.46, 20),
-    "transformer": Job(9.7),
-    "char_lstm": Job(21),
-    "frozen_vgg16": Job(180),
-    "elu_resnet": Job(207),
-    "efficientnet": Job(13.7),
-    "densenet201": Job(75),
-}
+PACKAGES = ("keras-brisk", "keras", "tensorflow", "tensorflow-cpu", "jax", "torch", "numpy")
+TRAINING_SECONDS = 2
+# A setting that is this much slower than the best peer so far gets only two timed epochs.
+LOSING_FACTOR = 1.5
+FIRST_ROUND_LIMIT_SECONDS, LATER_LIMIT_SECONDS, EXHAUSTIVE_LIMIT_SECONDS = 240, 150, 1800
+SHORTEST_TRIAL_SECONDS = 20
+NO_TIME = "no time left"
 
 
-def settings_to_try(backend: str, job: Job) -> list[list[str]]:
-    """Each is a list of NAME=value for the environment, and of flags for time_fit.py."""
-    batched = [f"--steps-per-execution={job.steps_per_execution}"] * bool(job.steps_per_execution)
-    if backend == "tensorflow":
-        plain = [[f"TF_ENABLE_ONEDNN_OPTS={on}", *batched] for on in (0, 1)]
-        return [*plain, ["--jit", *batched]]
-    if backend == "jax":
-        return [[], batched] if batched else [[]]
-    return [[], ["--jit"]] if backend == "torch" else [[]]
+def describe_machine() -> str:
+    processor = platform.machine()
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            processor = found[1]
+    versions = [f"Python {platform.python_version()}"]
+    for package in PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions.append(f"{package} {importlib.metadata.version(package)}")
+    return f"{processor}, {len(os.sched_getaffinity(0))} cores. {', '.join(versions)}."
 
 
-def measure(name: str, backend: str, setting: list[str]) -> Figures | None:
-    flags = [word for word in setting if word.startswith("--")]
-    variables = dict(word.split("=") for word in setting if word not in flags)
-    environment = os.environ | variables | {"KERAS_BACKEND": backend, "JAX_PLATFORMS": "cpu"}
-    environment["CUDA_VISIBLE_DEVICES"] = ""
-    command = [sys.executable, str(HERE / "time_fit.py"), name, *flags]
-    title = " ".join([name, backend, *setting])
-    try:
-        done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=RUN_LIMIT_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        print(f"{title}: stopped after {RUN_LIMIT_SECONDS} s", file=sys.stderr)
-        return None
-    if done.returncode:
-        print(f"{title}: failed\n{done.stderr[-1000:]}", file=sys.stderr)
-        return None
-    figures: Figures = json.loads(done.stdout.splitlines()[-1])
-    print(f"{title}: {figures}", file=sys.stderr)
-    return figures | {"setting": setting}
+class Benchmark:
+    """Measures what its results lack, and saves them after each process."""
+
+    def __init__(self, results: Results, args: argparse.Namespace) -> None:
+        self._results = results
+        self._args = args
+
+    def _limit(self, round: int) -> float:
+        if self._args.exhaustive:
+            return EXHAUSTIVE_LIMIT_SECONDS
+        if round == 1:
+            return FIRST_ROUND_LIMIT_SECONDS
+        return min(LATER_LIMIT_SECONDS, 60 * self._args.minutes - self._results.seconds)
+
+    def _try(self, trial: Trial, round: int) -> None:
+        record = trial._asdict() | {"round": round}
+        if any(record.items() <= done.items() for done in self._results.trials):
+            return
+        words = [trial.job, *trial.setting.split(), f"--seconds={TRAINING_SECONDS}", "--predict"]
+        lead = self._results.best(trial.job, "step_ms", *PEERS)
+        if lead and trial.backend != "brisk":
+            words.append(f"--losing-ms={LOSING_FACTOR * lead}")
+        if self._limit(round) < SHORTEST_TRIAL_SECONDS:
+            record |= {"seconds": 0, "problem": NO_TIME}
+        else:
+            record |= measure("time_fit.py", trial.backend, words, self._limit(round))
+        self._results.trials.append(record)
+        self._results.save(self._args.results)
+        minutes, setting = self._results.seconds / 60, describe_setting(*trial[1:])
+        title = f"[{minutes:4.1f} min] {trial.job}, {trial.backend}, {setting}"
+        print(f"{title}: {describe_outcome(record)}", file=sys.stderr)
+
+    def _repeat_leaders(self, job: str) -> None:
+        """Brisk gets a second try only if the peer that it is compared with has had one."""
+        leader = self._results.best_trial(job, "step_ms", *PEERS)
+        if not leader:
+            return
+        if leader["seconds"] + SHORTEST_TRIAL_SECONDS < self._limit(3):
+            self._try(Trial(job, leader["backend"], leader["setting"]), 3)
+        if any(
+            each["round"] == 3 and "step_ms" in each for each in self._results.tried(job, *PEERS)
+        ):
+            self._try(Trial(job, "brisk"), 3)
+
+    def _measure_engine(self) -> None:
+        resnet20 = ["resnet20", f"--seconds={2 * TRAINING_SECONDS}"]
+        for name, script, words in (
+            ("product and depth", "time_engine.py", []),
+            ("one thread", "time_fit.py", [*resnet20, "BRISK_THREADS=1"]),
+            ("two threads", "time_fit.py", [*resnet20, "BRISK_THREADS=2"]),
+        ):
+            if name not in self._results.engine:
+                self._results.engine[name] = measure(script, "brisk", words, self._limit(1))
+                self._results.save(self._args.results)
+
+    def _measure_peak(self) -> None:
+        gflops = float(subprocess.run([self._args.peak], capture_output=True, check=True).stdout)
+        self._results.peak_gflops = max(self._results.peak_gflops, gflops)
+        self._results.save(self._args.results)
+
+    def run(self) -> None:
+        jobs = self._results.jobs
+        self._measure_peak()
+        if jobs == list(JOBS):
+            self._measure_engine()
+        for trial in first_round(jobs):
+            self._try(trial, 1)
+        if not self._args.reuse_peers:
+            for trial in second_round(jobs, self._args.exhaustive):
+                self._try(trial, 2)
+            for job in sorted(jobs, key=self._leader_seconds):
+                self._repeat_leaders(job)
+        self._measure_peak()
+
+    def _leader_seconds(self, job: str) -> float:
+        leader = self._results.best_trial(job, "step_ms", *PEERS)
+        return leader["seconds"] if leader else 0
 
 
-def measure_job(name: str, backends: tuple[str, ...], rounds: int) -> dict[str, Figures]:
-    best: dict[str, Figures] = {}
-    for _ in range(rounds):
-        for backend in backends:
-            known = best.get(backend)
-            for setting in [known["setting"]] if known else settings_to_try(backend, JOBS[name]):
-                figures = measure(name, backend, setting)
-                if figures and figures["step_ms"] < best.get(backend, {}).get("step_ms", 1e99):
-                    best[backend] = figures
-    if missing := [backend for backend in backends if backend not in best]:
-        sys.exit(f"{name} did not run on {', '.join(missing)}, so there is nothing to compare.")
-    return best
-
-
-def speedup(results: dict[str, Figures]) -> float:
-    return float(min(results[peer]["step_ms"] for peer in PEERS) / results["brisk"]["step_ms"])
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
-    print()
-
-
-def report(results: dict[str, dict[str, Figures]], peak_gflops: float) -> None:
-    def across(job: dict[str, Figures], figure: str, style: str) -> list[str]:
-        return [format(job[backend][figure], style) for backend in BACKENDS]
-
-    def share_of_peak(name: str, backends: tuple[str, ...]) -> str:
-        step_ms = min(results[name][backend]["step_ms"] for backend in backends)
-        return f"{1000 * JOBS[name].gflop / step_ms / peak_gflops:.0%}"
-
-    print_table(
-        ["ms a step", *BACKENDS, "speed-up", "share of peak: brisk", "best peer"],
-        [
-            [
-                name,
-                *across(job, "step_ms", ".4g"),
-                f"{speedup(job):.2f}x",
-                share_of_peak(name, ("brisk",)),
-                share_of_peak(name, PEERS),
-            ]
-            for name, job in results.items()
-        ],
-    )
-    for title, figure, style in (("warm-up, s", "warmup_s", ".2f"), ("peak MB", "peak_mb", "d")):
-        rows = [[name, *across(job, figure, style)] for name, job in results.items()]
-        print_table([title, *BACKENDS], rows)
-    print_table(
-        ["best setting", *PEERS],
-        [
-            [name, *(" ".join(job[peer]["setting"]) or "default" for peer in PEERS)]
-            for name, job in results.items()
-        ],
-    )
-    speedups = [speedup(job) for job in results.values()]
-    print(
-        f"Speed-up over the best peer: geometric mean {statistics.geometric_mean(speedups):.2f}x, "
-        f"least {min(speedups):.2f}x. Measured peak: {peak_gflops:.0f} GFLOP/s."
-    )
-
-
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
+    build = Path(__file__).parent.parent / "build"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; default all")
-    parser.add_argument("--peak", required=True, help="the program built from peak.c")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--reuse-peers", action="store_true", help="time only Brisk, for tuning")
+    add = parser.add_argument
+    add("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; default all")
+    add("--peak", default=build / "lib" / "peak", help="the program built from peak.c")
+    add("--results", type=Path, default=build / "bench.json", help="the chart goes beside it")
+    add("--minutes", type=float, default=28, help="the time allowed; default 28")
+    add("--exhaustive", action="store_true", help="try every setting, which takes hours")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--resume", action="store_true", help="go on with an interrupted run")
+    add("--reuse-peers", action="store_true", help="time only Brisk again, for tuning")
+    add("--report", action="store_true", help="only print the saved results")
     args = parser.parse_args()
     if unknown := [name for name in args.jobs if name not in JOBS]:
         parser.error(f"no job is named {', '.join(unknown)}. The jobs are {', '.join(JOBS)}.")
+    if (args.resume or args.report) and not args.results.exists():
+        parser.error(f"there are no saved results in {args.results}.")
+    if not args.report and not os.access(args.peak, os.X_OK):
+        parser.error(f"{args.peak} is missing. `make lib` builds it.")
+    return args
 
-    peak_gflops = float(subprocess.run([args.peak], capture_output=True, check=True).stdout)
-    saved = json.loads(SAVED.read_text()) if SAVED.exists() else {}
-    results, reused = {}, []
-    for name in args.jobs or JOBS:
-        if args.reuse_peers and name in saved:
-            results[name] = saved[name] | measure_job(name, ("brisk",), args.rounds)
-            reused.append(name)
-            continue
-        results[name] = saved[name] = measure_job(name, BACKENDS, args.rounds)
-        SAVED.parent.mkdir(exist_ok=True)
-        SAVED.write_text(json.dumps(saved, indent=1))
-    report(results, peak_gflops)
-    if reused:
-        print(
-            f"Not for publishing: the peers' figures for {', '.join(reused)} are from an older run."
-        )
+
+def starting_results(args: argparse.Namespace) -> Results:
+    saved = Results.load(args.results) if args.results.exists() else Results([])
+    if args.report:
+        return saved
+    if args.resume:
+        saved.trials = [
+            each for each in saved.trials if each.get("problem") not in (FAILED, NO_TIME)
+        ]
+        return saved
+    if saved.jobs:
+        saved.save(args.results.with_suffix(".old.json"))
+    jobs = [job for job in JOBS if job in args.jobs or not args.jobs]
+    kept = [
+        each
+        for each in saved.trials
+        if each["backend"] in PEERS and (args.reuse_peers or each["job"] not in jobs)
+    ]
+    return Results(jobs, describe_machine(), trials=kept, has_old_peers=args.reuse_peers)
+
+
+def main() -> None:
+    args = parse_arguments()
+    results = starting_results(args)
+    if not args.report:
+        Benchmark(results, args).run()
+    print(report(results))
+    args.results.with_suffix(".svg").write_text(chart(results))
+    print(f"The chart is {args.results.with_suffix('.svg')}.", file=sys.stderr)
 
 
 if __name__ == "__main__":

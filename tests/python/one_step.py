@@ -6,10 +6,11 @@ import keras
 import numpy as np
 
 from models import JOBS
+from odd_models import ODD_JOBS
 
 
 def without_dropout(name):
-    job = JOBS[name]()
+    job = (JOBS | ODD_JOBS)[name]()
     for layer in job.model._flatten_layers():
         if isinstance(layer, keras.layers.Dropout):
             layer.rate = 0

@@ -44,6 +44,9 @@ def slow(*values):
         slow("efficientnet", DEEP),
         slow("char_lstm", SHALLOW),
         slow("transformer", SHALLOW),
+        slow("unet", SHALLOW),
+        slow("masked_gru", SHALLOW),
+        slow("separable", DEEP),
     ],
 )
 def test_one_step_of_a_benchmark_job(name, gradient_bound, tmp_path):

@@ -10,7 +10,7 @@ from keras_brisk.cli import fashion_mnist
 from support import run_python
 
 DEMO = "import sys, keras_brisk.cli; sys.exit(keras_brisk.cli.main(['demo']))"
-NO_OTHER_BACKEND = "import sys, time_fit; sys.meta_path.insert(0, time_fit.HideOtherFrameworks); "
+NO_OTHER_BACKEND = "import time_fit; time_fit.hide_other_frameworks(); "
 
 
 def test_the_demo_needs_no_other_backend_and_reports_its_run():
