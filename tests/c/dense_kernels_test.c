@@ -247,6 +247,29 @@ static void test_depthwise_conv(void** state) {
   check_conv(image_window(1, 5, 15, 5, same_axis(10, 9, 1)), WHOLE);
 }
 
+static void test_depthwise_conv_in_every_strip_shape(void** state) {
+  (void)state;
+  static const int64_t shapes[][2] = {{1, 1}, {2, 1}, {3, 1}, {5, 1}, {7, 1}, {3, 2}, {5, 2}};
+  for (int i = 0; i < BRISK_COUNT_OF(shapes); i++) {
+    int64_t taps = shapes[i][0];
+    int64_t stride = shapes[i][1];
+    for (int round = 1; round <= 14; round++) {
+      axis_t down = {random_between(1, 5), random_between(1, 7), random_between(1, 3), 1, 0, 0};
+      down.low = random_between(-1, down.taps);
+      down.high = down.taps;
+      axis_t across = same_axis(round, taps, stride);
+      if (round % 4 == 0) across.low += random_between(-1, taps);
+      if (round % 4 == 0) across.high += taps;
+      int64_t channels = round % 2 ? 16 : random_between(16, 33);
+      check_conv((window_t){2, channels, channels, channels, 2, {down, across}},
+                 every_third_non_finite(round));
+    }
+  }
+  check_conv(image_window(23, 16, 16, 16, same_axis(3, 3, 1)), WHOLE);  // more rows than a table
+  check_conv(image_window(1, 67, 67, 67, same_axis(25, 5, 1)), WHOLE);  // tasks split the channels
+  check_conv((window_t){1, 18, 18, 18, 1, {same_axis(2001, 5, 2)}}, WHOLE);  // boxes split a row
+}
+
 static void test_pooling_in_random_geometries(void** state) {
   (void)state;
   for (int round = 0; round < 200; round++) {
@@ -301,6 +324,9 @@ static void test_long_sums_are_accurate_and_repeat(void** state) {
     trial = conv_trial(&window, REAL);
     expect_accurate_last_output(&trial);
   }
+  window_t strips = image_window(128, 16, 16, 16, same_axis(32, 1, 1));
+  trial = conv_trial(&strips, REAL);
+  expect_accurate_last_output(&trial);
 }
 
 int main(void) {
@@ -313,6 +339,7 @@ int main(void) {
       cmocka_unit_test(test_conv_channels_below_at_and_above_each_panel),
       cmocka_unit_test(test_conv_cut_into_boxes_pieces_and_slices),
       cmocka_unit_test(test_depthwise_conv),
+      cmocka_unit_test(test_depthwise_conv_in_every_strip_shape),
       cmocka_unit_test(test_pooling_in_random_geometries),
       cmocka_unit_test(test_pooling_cut_into_tasks),
       cmocka_unit_test(test_long_sums_are_accurate_and_repeat),

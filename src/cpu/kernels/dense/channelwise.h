@@ -9,6 +9,7 @@
 #include "cpu/kernels/dense/regions.h"
 
 #define reduce_channels ISA_SYMBOL(brisk_reduce_channels)
+#define channelwise_grid ISA_SYMBOL(brisk_channelwise_grid)
 #define reduce_windows ISA_SYMBOL(brisk_reduce_windows)
 
 typedef enum {
@@ -34,6 +35,8 @@ typedef struct {
 } channelwise_t;
 
 void reduce_channels(const channelwise_t* work);
+
+grid_t channelwise_grid(const brisk_geometry_t* geometry, direction_t direction, int threads);
 
 // Reduces the window of every pixel of the target. `filter` is NULL for pooling.
 void reduce_windows(reduction_t reduction, const brisk_geometry_t* geometry, direction_t direction,

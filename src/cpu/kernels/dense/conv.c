@@ -5,6 +5,7 @@
 
 #include "base/allocator.h"
 #include "cpu/kernels/dense/channelwise.h"
+#include "cpu/kernels/dense/depthwise.h"
 #include "cpu/kernels/dense/kernels.h"
 #include "cpu/kernels/dense/pack.h"
 #include "cpu/kernels/dense/padding.h"
@@ -111,6 +112,10 @@ static void convolve(const brisk_problem_t* problem, direction_t direction, cons
                      const float* filter, float* target, const brisk_workspace_t* workspace) {
   const brisk_geometry_t* geometry = &problem->geometry;
   brisk_pool_t* pool = workspace->pool;
+  if (fits_strips(geometry)) {
+    convolve_strips(geometry, direction, source, filter, target, pool);
+    return;
+  }
   if (is_depthwise(geometry)) {
     reduction_t reduction = depthwise_reduction(geometry, direction);
     reduce_windows(reduction, geometry, direction, source, filter, target, pool);

@@ -1,6 +1,7 @@
 // The filter's gradient. Each region adds one product to it, the forward pass's with two roles
 // swapped: taps times input channels are the rows, and pixels are the terms.
 #include "cpu/kernels/dense/channelwise.h"
+#include "cpu/kernels/dense/depthwise.h"
 #include "cpu/kernels/dense/kernels.h"
 #include "cpu/kernels/dense/padding.h"
 #include "cpu/kernels/dense/product.h"
@@ -156,6 +157,11 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
   lookahead_t lookahead;
   if (piece_count(plan) == 1) piece.lookahead = &lookahead;
   for (int64_t box = boxes.first; box < boxes.first + boxes.count; box++) {
+    if (fits_strips(geometry)) {
+      add_strips_to_filter_grad(&plan->grid, box, columns, job->input, job->output_grad,
+                                filter_grad);
+      continue;
+    }
     lookahead = lookahead_after(&plan->grid, box, job->input, job->output_grad, tap_cost);
     visit_regions(&plan->grid, box, &visitor);
   }

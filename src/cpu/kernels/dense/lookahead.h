@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/integers.h"
+#include "cpu/kernels/vector.h"
 
 enum {
   LINE_FLOATS = 16,
@@ -49,6 +50,38 @@ static inline void look_ahead(lookahead_t* lookahead, int64_t cost) {
       if (--stream.runs > 0) stream.data += stream.pitch;
     }
     lookahead->streams[i] = stream;
+  }
+}
+
+// A lookahead for loops too tight for look_ahead: each stream is one run, and each step is alike.
+typedef struct {
+  struct {
+    const float* data;
+    int64_t steps;
+    int64_t step_floats;
+  } runs[LOOKAHEAD_STREAMS];
+} sweep_t;
+
+static inline sweep_t sweep_of(const lookahead_t* lookahead, int64_t steps) {
+  sweep_t sweep;
+  for (int i = 0; i < LOOKAHEAD_STREAMS; i++) {
+    const stream_t* stream = &lookahead->streams[i];
+    sweep.runs[i].data = stream->data;
+    sweep.runs[i].step_floats = brisk_round_up(stream->run_floats / (steps + 1) + 1, LINE_FLOATS);
+    sweep.runs[i].steps = stream->run_floats / sweep.runs[i].step_floats;
+  }
+  return sweep;
+}
+
+ALWAYS_INLINE void sweep_on(sweep_t* sweep) {
+  UNROLL for (int i = 0; i < LOOKAHEAD_STREAMS; i++) {
+    if (sweep->runs[i].steps == 0) continue;
+    sweep->runs[i].steps--;
+    const float* line = sweep->runs[i].data;
+    sweep->runs[i].data += sweep->runs[i].step_floats;
+    for (; line < sweep->runs[i].data; line += LINE_FLOATS) {
+      __builtin_prefetch(line, 0, TO_SECOND_LEVEL);
+    }
   }
 }
 

@@ -1,24 +1,9 @@
 #include "cpu/kernels/dense/regions.h"
 
-// Along one axis, pixel p of a span is at target + p * target_step. Its tap t is number
-// tap + t * tap_step of the filter, and reads source + p * stride + t * dilation.
-typedef struct {
-  int64_t pixels;
-  int64_t target;
-  int64_t target_step;
-  int64_t taps;
-  int64_t tap;
-  int64_t tap_step;
-  int64_t source;
-  int64_t stride;
-  int64_t dilation;
-} span_t;
-
 typedef struct {
   const grid_t* grid;
   const visitor_t* visitor;
-  range_t images;
-  range_t box[BRISK_SPATIAL_AXES];
+  box_t box;
   span_t spans[BRISK_SPATIAL_AXES];
 } walk_t;
 
@@ -54,6 +39,11 @@ static span_t backward_span(const brisk_window_axis_t* axis, range_t inputs, int
       .stride = 1,
       .dilation = brisk_max(period * axis->dilation / axis->stride, 1),
   };
+}
+
+span_t span_of(const brisk_window_axis_t* axis, direction_t direction, range_t pixels,
+               int64_t phase) {
+  return direction == FORWARD ? forward_span(axis, pixels) : backward_span(axis, pixels, phase);
 }
 
 // How many of the first pixel's taps read a position below `bound`. Shortens the run of `pixels`
@@ -101,9 +91,9 @@ static void visit_region(const walk_t* walk) {
     target_pitch *= target_size(&geometry->axes[i], direction);
     filter_pitch *= geometry->axes[i].taps;
   }
-  region.source += walk->images.first * source_pitch;
-  region.target += walk->images.first * target_pitch;
-  nest_wrap(&region.pixels, walk->images.count, source_pitch, target_pitch);
+  region.source += walk->box.images.first * source_pitch;
+  region.target += walk->box.images.first * target_pitch;
+  nest_wrap(&region.pixels, walk->box.images.count, source_pitch, target_pitch);
   walk->visitor->visit(walk->visitor->context, &region);
 }
 
@@ -114,10 +104,9 @@ static void walk_axis(walk_t* walk, int index) {
   }
   const brisk_window_axis_t* axis = &walk->grid->geometry->axes[index];
   direction_t direction = walk->grid->direction;
-  range_t box = walk->box[index];
-  int64_t phases = direction == FORWARD ? 1 : brisk_min(axis->stride, box.count);
-  for (int64_t phase = 0; phase < phases; phase++) {
-    span_t rest = direction == FORWARD ? forward_span(axis, box) : backward_span(axis, box, phase);
+  range_t pixels = walk->box.axes[index];
+  for (int64_t phase = 0; phase < phase_count(axis, direction, pixels); phase++) {
+    span_t rest = span_of(axis, direction, pixels, phase);
     while (rest.pixels > 0) {
       walk->spans[index] = take_run(&rest, target_size(axis, opposite(direction)));
       walk_axis(walk, index + 1);
@@ -125,13 +114,18 @@ static void walk_axis(walk_t* walk, int index) {
   }
 }
 
-void visit_regions(const grid_t* grid, int64_t box, const visitor_t* visitor) {
-  walk_t walk = {.grid = grid, .visitor = visitor};
+box_t box_of(const grid_t* grid, int64_t index) {
+  box_t box;
   for (int i = BRISK_SPATIAL_AXES - 1; i >= 0; i--) {
     int64_t size = target_size(&grid->geometry->axes[i], grid->direction);
-    walk.box[i] = take_share(&box, size, 1, grid->axis_parts[i]);
+    box.axes[i] = take_share(&index, size, 1, grid->axis_parts[i]);
   }
-  walk.images = share_of(grid->geometry->batch, 1, grid->image_parts, box);
+  box.images = share_of(grid->geometry->batch, 1, grid->image_parts, index);
+  return box;
+}
+
+void visit_regions(const grid_t* grid, int64_t box, const visitor_t* visitor) {
+  walk_t walk = {.grid = grid, .visitor = visitor, .box = box_of(grid, box)};
   walk_axis(&walk, 0);
 }
 

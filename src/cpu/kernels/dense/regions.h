@@ -13,6 +13,8 @@
 #include "ir/geometry.h"
 
 #define grid_of ISA_SYMBOL(brisk_grid_of)
+#define box_of ISA_SYMBOL(brisk_box_of)
+#define span_of ISA_SYMBOL(brisk_span_of)
 #define lookahead_after ISA_SYMBOL(brisk_lookahead_after)
 #define visit_regions ISA_SYMBOL(brisk_visit_regions)
 
@@ -28,6 +30,25 @@ typedef struct {
   int64_t image_parts;
   int64_t axis_parts[BRISK_SPATIAL_AXES];
 } grid_t;
+
+typedef struct {
+  range_t images;
+  range_t axes[BRISK_SPATIAL_AXES];
+} box_t;
+
+// Along one axis, pixel p of a span is at target + p * target_step. Its tap t is number
+// tap + t * tap_step of the filter, and reads source + p * stride + t * dilation.
+typedef struct {
+  int64_t pixels;
+  int64_t target;
+  int64_t target_step;
+  int64_t taps;
+  int64_t tap;
+  int64_t tap_step;
+  int64_t source;
+  int64_t stride;
+  int64_t dilation;
+} span_t;
 
 typedef struct {
   // Where the first pixel and its first tap are, in floats.
@@ -48,6 +69,17 @@ typedef struct {
 // Makes about `boxes` boxes, cutting the outer axes first. Images stay whole if `boxes` is at most
 // the batch size.
 grid_t grid_of(const brisk_geometry_t* geometry, direction_t direction, int64_t boxes);
+
+box_t box_of(const grid_t* grid, int64_t index);
+
+// The target's `pixels` along an axis fall into phases, each of which is one span.
+static inline int64_t phase_count(const brisk_window_axis_t* axis, direction_t direction,
+                                  range_t pixels) {
+  return direction == FORWARD ? 1 : brisk_min(axis->stride, pixels.count);
+}
+
+span_t span_of(const brisk_window_axis_t* axis, direction_t direction, range_t pixels,
+               int64_t phase);
 
 // The regions cover each pixel of the box once.
 void visit_regions(const grid_t* grid, int64_t box, const visitor_t* visitor);
