@@ -1,6 +1,6 @@
 # Each target does all of its own set-up. CONTRIBUTING.md says what they are for.
-.PHONY: demo test test-c test-python test-install test-jobs conformance lint format bench lib \
-        install wheel clean
+.PHONY: demo test test-c test-python test-install test-jobs test-neon test-avx512 conformance \
+        lint format bench lib install wheel clean
 .NOTPARALLEL:
 
 BIN := .venv/bin
@@ -34,6 +34,19 @@ test-install: .venv/has-brisk dataset
 
 test-jobs: .venv/has-brisk .venv/has-tools
 	$(BIN)/pytest -m slow
+
+test-neon: .venv/made
+	tools/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	tools/make-arm-root build/arm-root
+	$(MESON_SETUP) build/neon --cross-file build/arm-root/cross.ini -Dtests=true >/dev/null
+	meson test -C build/neon --print-errorlogs --timeout-multiplier 10
+
+SIMDE ?= $(if $(shell grep -sw -m1 avx512vl /proc/cpuinfo),,1)
+AVX512_BUILD = build/$(if $(SIMDE),simde,avx512)
+test-avx512: .venv/made
+	tools/need-packages libcmocka-dev $(if $(SIMDE),libsimde-dev)
+	$(MESON_SETUP) $(AVX512_BUILD) -Dtests=true $(if $(SIMDE),-Dsimde=true) >/dev/null
+	meson test -C $(AVX512_BUILD) --print-errorlogs
 
 conformance: $(PEERS)/has-brisk
 	$(if $(KERAS_SRC),,$(error Give a Keras source tree: make conformance KERAS_SRC=DIR))

@@ -8,6 +8,9 @@ project(
 
 # No contraction: every fused multiply-add is written out, so results do not depend on the compiler.
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno', language: 'c')
+if get_option('simde')
+  add_project_arguments('-DBRISK_SIMDE', language: 'c')
+endif
 
 includes = include_directories('include', 'src')
 system_libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]

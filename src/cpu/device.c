@@ -128,6 +128,8 @@ static const struct {
 #if defined(__x86_64__)
     {{"avx512", &brisk_dense_kernels_avx512, &brisk_lane_kernels_avx512}, brisk_host_has_avx512},
     {{"avx2", &brisk_dense_kernels_avx2, &brisk_lane_kernels_avx2}, brisk_host_has_avx2},
+#elif defined(__aarch64__)
+    {{"neon", &brisk_dense_kernels_neon, &brisk_lane_kernels_neon}, always},
 #endif
     {{"generic", &brisk_dense_kernels_generic, &brisk_lane_kernels_generic}, always},
     {{"reference", NULL, NULL}, always},

@@ -5,7 +5,7 @@
 #include "device/device.h"
 
 typedef struct {
-  const char* isa;  // avx512, avx2, generic or reference; NULL for the best that this machine runs
+  const char* isa;  // avx512, avx2, neon, generic or reference; NULL for the best that runs here
   int threads;      // 0 for as many as the process may keep busy
 } brisk_cpu_options_t;
 

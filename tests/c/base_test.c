@@ -94,6 +94,8 @@ static bool all_threads_work(brisk_pool_t* pool) {
 
 static void test_workers_come_back_after_sleep_and_after_fork(void** state) {
   (void)state;
+  // qemu-user 7.2 fails an assertion of its own when a forked child starts threads.
+  if (getenv("QEMU_LD_PREFIX")) skip();
   brisk_pool_t* pool = NULL;
   expect_ok(brisk_pool_create(THREADS, &pool));
   assert_true(all_threads_work(pool));
@@ -110,13 +112,18 @@ static void test_workers_come_back_after_sleep_and_after_fork(void** state) {
   brisk_pool_destroy(pool);
 }
 
-static void test_the_callers_float_mode_is_restored(void** state) {
+static void test_denormals_are_flushed_only_while_the_pool_is_held(void** state) {
   (void)state;
+  volatile float smallest = FLT_MIN;
   brisk_pool_t* pool = NULL;
   expect_ok(brisk_pool_create(1, &pool));
-  assert_true(runs_each_task_once(pool));
-  volatile float smallest = FLT_MIN;
+  expect_ok(brisk_pool_acquire(pool));
+  volatile float while_held = smallest / 4;
+  brisk_pool_release(pool);
   assert_true(smallest / 4 > 0);
+#if defined(__x86_64__) || defined(__aarch64__)
+  assert_true(while_held == 0);
+#endif
   brisk_pool_destroy(pool);
 }
 
@@ -155,7 +162,7 @@ int main(void) {
       cmocka_unit_test(test_sizes_that_overflow_are_refused),
       cmocka_unit_test(test_threads_can_share_a_pool),
       cmocka_unit_test(test_workers_come_back_after_sleep_and_after_fork),
-      cmocka_unit_test(test_the_callers_float_mode_is_restored),
+      cmocka_unit_test(test_denormals_are_flushed_only_while_the_pool_is_held),
       cmocka_unit_test(test_the_tightest_cgroup_quota_counts),
   };
   return cmocka_run_group_tests(tests, NULL, close_devices);

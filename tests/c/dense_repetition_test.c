@@ -41,6 +41,8 @@ static const brisk_dense_kernels_t* const* kernel_tables(void) {
 #if defined(__x86_64__)
   if (brisk_host_has_avx2()) tables[1] = &brisk_dense_kernels_avx2;
   if (brisk_host_has_avx512()) tables[2] = &brisk_dense_kernels_avx512;
+#elif defined(__aarch64__)
+  tables[1] = &brisk_dense_kernels_neon;
 #endif
   return tables;
 }

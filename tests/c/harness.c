@@ -62,7 +62,11 @@ brisk_device_t* device_for(const char* isa, int threads) {
 brisk_device_t* reference_device(void) { return device_for("reference", 1); }
 
 brisk_device_t* const* tuned_devices(void) {
+#if defined(__aarch64__)
+  static const char* const isas[] = {"generic", "neon"};
+#else
   static const char* const isas[] = {"generic", "avx2", "avx512"};
+#endif
   static brisk_device_t* devices[2 * BRISK_COUNT_OF(isas) + 1];
   int count = 0;
   for (int i = 0; i < BRISK_COUNT_OF(isas); i++) {

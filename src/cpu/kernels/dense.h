@@ -84,5 +84,6 @@ typedef struct {
 extern const brisk_dense_kernels_t brisk_dense_kernels_generic;
 extern const brisk_dense_kernels_t brisk_dense_kernels_avx2;
 extern const brisk_dense_kernels_t brisk_dense_kernels_avx512;
+extern const brisk_dense_kernels_t brisk_dense_kernels_neon;
 
 #endif  // BRISK_CPU_KERNELS_DENSE_H_

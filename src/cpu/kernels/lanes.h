@@ -133,5 +133,6 @@ typedef struct {
 extern const brisk_lane_kernels_t brisk_lane_kernels_generic;
 extern const brisk_lane_kernels_t brisk_lane_kernels_avx2;
 extern const brisk_lane_kernels_t brisk_lane_kernels_avx512;
+extern const brisk_lane_kernels_t brisk_lane_kernels_neon;
 
 #endif  // BRISK_CPU_KERNELS_LANES_H_

@@ -8,16 +8,29 @@
 #include <string.h>
 
 #if defined(BRISK_ISA_AVX512)
+#if defined(BRISK_SIMDE)
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#else
 #include <immintrin.h>
+#endif
 #define ISA_SYMBOL(name) name##_avx512
 #define LANES 16
+#define VECTOR_REGISTERS 32
 #elif defined(BRISK_ISA_AVX2)
 #include <immintrin.h>
 #define ISA_SYMBOL(name) name##_avx2
 #define LANES 8
+#define VECTOR_REGISTERS 16
+#elif defined(BRISK_ISA_NEON)
+#include <arm_neon.h>
+#define ISA_SYMBOL(name) name##_neon
+#define LANES 4
+#define VECTOR_REGISTERS 32
 #else
 #define ISA_SYMBOL(name) name##_generic
 #define LANES 4
+#define VECTOR_REGISTERS 16
 #endif
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -47,8 +60,10 @@ ALWAYS_INLINE void vstore(void* target, vfloat v) { memcpy(target, &v, sizeof v)
 // would otherwise load a vector again for each use, or work out ahead of a loop more addresses
 // than it has registers for.
 #define OPAQUE(scalar) __asm__("" : "+r"(scalar))
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(BRISK_SIMDE)
 #define OPAQUE_VECTOR(vector) __asm__("" : "+v"(vector))
+#elif defined(__aarch64__)
+#define OPAQUE_VECTOR(vector) __asm__("" : "+w"(vector))
 #else
 #define OPAQUE_VECTOR(vector) (void)(vector)
 #endif
@@ -60,6 +75,8 @@ ALWAYS_INLINE vfloat vsplat(float value) { return value - (vfloat){0}; }
 ALWAYS_INLINE vfloat vselect(vint mask, vfloat if_set, vfloat if_clear) {
 #if defined(BRISK_ISA_AVX2)
   return _mm256_blendv_ps(if_clear, if_set, (vfloat)mask);
+#elif defined(BRISK_ISA_NEON)
+  return vbslq_f32((vuint)mask, if_set, if_clear);
 #else
   return (vfloat)((mask & (vint)if_set) | (~mask & (vint)if_clear));
 #endif
@@ -77,12 +94,27 @@ ALWAYS_INLINE vfloat vgreater(vfloat a, vfloat b) { return vselect(a > b, a, b);
 ALWAYS_INLINE vfloat vlesser(vfloat a, vfloat b) { return vselect(a < b, a, b); }
 #endif
 
-// vload_first and vstore_first touch only the first `count` lanes, for 0 <= count <= LANES. The
-// other lanes load as zero.
 #if defined(BRISK_ISA_AVX512)
-
 ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 ALWAYS_INLINE vfloat vsqrt(vfloat a) { return _mm512_sqrt_ps(a); }
+#elif defined(BRISK_ISA_AVX2)
+ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
+ALWAYS_INLINE vfloat vsqrt(vfloat a) { return _mm256_sqrt_ps(a); }
+#elif defined(BRISK_ISA_NEON)
+ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+ALWAYS_INLINE vfloat vsqrt(vfloat a) { return vsqrtq_f32(a); }
+#else
+ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+
+ALWAYS_INLINE vfloat vsqrt(vfloat a) {
+  for (int i = 0; i < LANES; i++) a[i] = __builtin_sqrtf(a[i]);
+  return a;
+}
+#endif
+
+// vload_first and vstore_first touch only the first `count` lanes, for 0 <= count <= LANES. The
+// other lanes load as zero. Debian 12's SIMDe has no masked loads or stores.
+#if defined(BRISK_ISA_AVX512) && !defined(BRISK_SIMDE)
 
 ALWAYS_INLINE vfloat vload_first(const void* source, int count) {
   return _mm512_maskz_loadu_ps((__mmask16)((1U << (unsigned)count) - 1), source);
@@ -93,9 +125,6 @@ ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
 }
 
 #elif defined(BRISK_ISA_AVX2)
-
-ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
-ALWAYS_INLINE vfloat vsqrt(vfloat a) { return _mm256_sqrt_ps(a); }
 
 ALWAYS_INLINE __m256i first_lanes(int count) {
   return (__m256i)((vint){0, 1, 2, 3, 4, 5, 6, 7} < count);
@@ -109,14 +138,26 @@ ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
   _mm256_maskstore_ps(target, first_lanes(count), v);
 }
 
-#else
+#elif defined(BRISK_ISA_NEON)
 
-ALWAYS_INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return a * b + c; }
-
-ALWAYS_INLINE vfloat vsqrt(vfloat a) {
-  for (int i = 0; i < LANES; i++) a[i] = __builtin_sqrtf(a[i]);
-  return a;
+ALWAYS_INLINE vfloat vload_first(const void* source, int count) {
+  vfloat v = {0};
+  UNROLL for (int i = 0; i < LANES; i++) {
+    float lane = 0;
+    if (i < count) memcpy(&lane, (const float*)source + i, sizeof lane);
+    v[i] = lane;
+  }
+  return v;
 }
+
+ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
+  UNROLL for (int i = 0; i < LANES; i++) {
+    float lane = v[i];
+    if (i < count) memcpy((float*)target + i, &lane, sizeof lane);
+  }
+}
+
+#else
 
 ALWAYS_INLINE vfloat vload_first(const void* source, int count) {
   vfloat v = {0};
@@ -171,6 +212,17 @@ ALWAYS_INLINE void vzip(vfloat a, vfloat b, vfloat* low, vfloat* high) {
   vfloat highs = _mm256_unpackhi_ps(a, b);
   *low = _mm256_permute2f128_ps(lows, highs, 0x20);
   *high = _mm256_permute2f128_ps(lows, highs, 0x31);
+}
+
+#elif defined(BRISK_ISA_NEON)
+
+ALWAYS_INLINE vfloat vpermute(vfloat v, vint lanes) {
+  return (vfloat)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)(lanes * 0x04040404 + 0x03020100));
+}
+
+ALWAYS_INLINE void vzip(vfloat a, vfloat b, vfloat* low, vfloat* high) {
+  *low = vzip1q_f32(a, b);
+  *high = vzip2q_f32(a, b);
 }
 
 #else

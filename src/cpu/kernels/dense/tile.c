@@ -53,7 +53,7 @@ typedef void tile_fn(const panel_t* panel, const offsets_t* rows);
 #define SIX_HEIGHTS(X, width) \
   X(1, width) X(2, width) X(3, width) X(4, width) X(5, width) X(6, width)
 #define EIGHT_HEIGHTS(X, width) SIX_HEIGHTS(X, width) X(7, width) X(8, width)
-#if LANES == 16
+#if VECTOR_REGISTERS == 32
 #define ALL_TILES(X) EIGHT_HEIGHTS(X, 1) EIGHT_HEIGHTS(X, 2) EIGHT_HEIGHTS(X, 3) SIX_HEIGHTS(X, 4)
 #else
 #define ALL_TILES(X) EIGHT_HEIGHTS(X, 1) SIX_HEIGHTS(X, 2)

@@ -18,9 +18,9 @@
 // A tile's sums fill three quarters of the vector registers. Each of its rows also takes a general
 // register, which is what limits the narrow tiles.
 enum {
-  TILE_SUMS = LANES == 16 ? 24 : 12,
+  TILE_SUMS = VECTOR_REGISTERS == 32 ? 24 : 12,
   TILE_MAX_ROWS = 8,
-  PANEL_VECTORS = LANES == 16 ? 4 : 2,
+  PANEL_VECTORS = VECTOR_REGISTERS == 32 ? 4 : 2,
   PANEL_COLUMNS = PANEL_VECTORS * LANES,
 };
 
