@@ -84,7 +84,7 @@ static strip_t row_of(const queue_t* queue, int64_t y) {
   return row;
 }
 
-static void run_box(queue_t queue, int64_t index, range_t channels, sweep_t sweep) {
+static void run_box(queue_t queue, int64_t index, range_t channels, lookahead_t lookahead) {
   const brisk_geometry_t* geometry = queue.grid->geometry;
   const brisk_window_axis_t* axes = geometry->axes;
   direction_t direction = queue.grid->direction;
@@ -103,7 +103,8 @@ static void run_box(queue_t queue, int64_t index, range_t channels, sweep_t swee
       .tap_step = across.tap_step * pitch,
       .tap_row_step = down.tap_step * axes[COLUMNS].taps * pitch,
       .filter_taps = tap_count(geometry),
-      .sweep = &sweep,
+      .pixel_cost = brisk_ceil_div(tap_count(geometry), down.target_step * across.target_step),
+      .lookahead = &lookahead,
   };
   int64_t source_image = target_size(&axes[ROWS], opposite(direction)) * queue.work.source_row;
   int64_t target_image =
@@ -123,20 +124,13 @@ static void run_box(queue_t queue, int64_t index, range_t channels, sweep_t swee
   drain(&queue);
 }
 
-static sweep_t sweep_after_box(const grid_t* grid, int64_t box, const float* source,
-                               const float* target) {
-  int64_t strip_pixels =
-      brisk_min(target_size(&grid->geometry->axes[COLUMNS], grid->direction), STRIP_PIXELS);
-  int64_t strips = target_pixels(grid->geometry, grid->direction) / (grid->boxes * strip_pixels);
-  lookahead_t next = lookahead_after(grid, box, source, target, 1);
-  return sweep_of(&next, strips * brisk_ceil_div(grid->geometry->input_channels, LANES));
-}
-
 static void convolve_task(void* context, int64_t box, int thread) {
   (void)thread;
   const queue_t* queue = context;
-  run_box(*queue, box, (range_t){0, queue->grid->geometry->input_channels},
-          sweep_after_box(queue->grid, box, queue->a, queue->result));
+  int64_t channels = queue->grid->geometry->input_channels;
+  run_box(
+      *queue, box, (range_t){0, channels},
+      lookahead_after(queue->grid, box, queue->a, queue->result, brisk_ceil_div(channels, LANES)));
 }
 
 void convolve_strips(const brisk_geometry_t* geometry, direction_t direction, const float* source,
@@ -153,5 +147,7 @@ void add_strips_to_filter_grad(const grid_t* grid, int64_t box, range_t channels
   // Where tasks split the channels, a whole box is more than one of them reads.
   bool is_whole = channels.count == grid->geometry->input_channels;
   run_box(queue, box, channels,
-          is_whole ? sweep_after_box(grid, box, input, output_grad) : (sweep_t){0});
+          is_whole ? lookahead_after(grid, box, input, output_grad,
+                                     brisk_ceil_div(channels.count, LANES))
+                   : (lookahead_t){0});
 }

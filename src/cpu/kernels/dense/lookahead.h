@@ -12,76 +12,59 @@
 enum {
   LINE_FLOATS = 16,
   LOOKAHEAD_STREAMS = 2,
-  FIXED_ONE = 65536,    // 1 in the fixed point that paces are counted in
+  // A long stretch of memory is fetched this much at a time.
+  PIECE_FLOATS = 4 * LINE_FLOATS,
   TO_SECOND_LEVEL = 2,  // the locality, as __builtin_prefetch numbers it
 };
 
-// `runs` stretches of `run_floats` each, `pitch` apart.
+// `runs` stretches of `run_floats` each, `pitch` apart. Costs are in vector multiplications.
 typedef struct {
   const float* data;
   int64_t runs;
   int64_t run_floats;
   int64_t pitch;
-  int64_t pace;    // floats for each vector multiplication, in fixed point
-  int64_t credit;  // floats that are due, likewise
-  int64_t done;    // floats of the first run
+  int64_t run_cost;  // what passes between one run and the next
+  int64_t credit;    // what has passed since the last
 } stream_t;
 
 typedef struct {
   stream_t streams[LOOKAHEAD_STREAMS];
 } lookahead_t;
 
-// A stream that ends after `cost` vector multiplications.
+// A stream that ends after `cost`.
 static inline stream_t stream_of(const float* data, int64_t runs, int64_t run_floats, int64_t pitch,
                                  int64_t cost) {
-  int64_t floats = runs * brisk_round_up(run_floats, LINE_FLOATS);
-  return (stream_t){data, runs, run_floats, pitch, floats * FIXED_ONE / (cost + 1), 0, 0};
-}
-
-static inline void look_ahead(lookahead_t* lookahead, int64_t cost) {
-  for (int i = 0; i < LOOKAHEAD_STREAMS; i++) {
-    stream_t stream = lookahead->streams[i];
-    for (stream.credit += cost * stream.pace; stream.credit > 0 && stream.runs > 0;
-         stream.credit -= (int64_t)LINE_FLOATS * FIXED_ONE) {
-      __builtin_prefetch(stream.data + stream.done, 0, TO_SECOND_LEVEL);
-      stream.done += LINE_FLOATS;
-      if (stream.done < stream.run_floats) continue;
-      stream.done = 0;
-      if (--stream.runs > 0) stream.data += stream.pitch;
-    }
-    lookahead->streams[i] = stream;
+  if (runs == 1 || pitch == run_floats) {
+    runs = runs * run_floats / PIECE_FLOATS;
+    pitch = run_floats = PIECE_FLOATS;
+  } else if (pitch % LINE_FLOATS != 0) {
+    run_floats = brisk_min(run_floats + LINE_FLOATS - 1, pitch);  // it may end in one more line
   }
+  int64_t run_cost = cost / (runs + 1) + 1;
+  return (stream_t){data, runs, run_floats, pitch, run_cost, run_cost};
 }
 
-// A lookahead for loops too tight for look_ahead: each stream is one run, and each step is alike.
-typedef struct {
-  struct {
-    const float* data;
-    int64_t steps;
-    int64_t step_floats;
-  } runs[LOOKAHEAD_STREAMS];
-} sweep_t;
-
-static inline sweep_t sweep_of(const lookahead_t* lookahead, int64_t steps) {
-  sweep_t sweep;
-  for (int i = 0; i < LOOKAHEAD_STREAMS; i++) {
-    const stream_t* stream = &lookahead->streams[i];
-    sweep.runs[i].data = stream->data;
-    sweep.runs[i].step_floats = brisk_round_up(stream->run_floats / (steps + 1) + 1, LINE_FLOATS);
-    sweep.runs[i].steps = stream->run_floats / sweep.runs[i].step_floats;
-  }
-  return sweep;
-}
-
-ALWAYS_INLINE void sweep_on(sweep_t* sweep) {
+// Call it every few hundred multiplications: a processor drops or waits for a flood of prefetches.
+ALWAYS_INLINE void look_ahead(lookahead_t* lookahead, int64_t cost) {
   UNROLL for (int i = 0; i < LOOKAHEAD_STREAMS; i++) {
-    if (sweep->runs[i].steps == 0) continue;
-    sweep->runs[i].steps--;
-    const float* line = sweep->runs[i].data;
-    sweep->runs[i].data += sweep->runs[i].step_floats;
-    for (; line < sweep->runs[i].data; line += LINE_FLOATS) {
-      __builtin_prefetch(line, 0, TO_SECOND_LEVEL);
+    stream_t* stream = &lookahead->streams[i];
+    if (stream->runs == 0) continue;
+    int64_t credit = stream->credit + cost;
+    for (; credit >= stream->run_cost; credit -= stream->run_cost) {
+      const float* run = stream->data;
+      if (stream->run_floats == PIECE_FLOATS) {
+        UNROLL for (int j = 0; j < PIECE_FLOATS; j += LINE_FLOATS) {
+          __builtin_prefetch(run + j, 0, TO_SECOND_LEVEL);
+        }
+      } else {
+        for (int64_t j = 0; j < stream->run_floats; j += LINE_FLOATS) {
+          __builtin_prefetch(run + j, 0, TO_SECOND_LEVEL);
+        }
+      }
+      if (--stream->runs == 0) break;
+      stream->data = run + stream->pitch;
     }
+    stream->credit = credit;
   }
 }
 

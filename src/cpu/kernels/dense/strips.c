@@ -63,7 +63,7 @@ ALWAYS_INLINE void convolve(const strips_t* shared, const float* source, const f
   for (int64_t channel = work.channels.first; channel < end; channel += LANES) {
     int64_t j = vector_at(channel, end);
     for (int64_t i = 0; i < work.count; i++) {
-      sweep_on(work.sweep);
+      look_ahead(work.lookahead, pixels * work.pixel_cost);
       const strip_t strip = work.strips[i];
       convolve_strip(&work, &strip, source + j, filter + j, target + j, taps, stride, pixels);
     }
@@ -105,7 +105,7 @@ ALWAYS_INLINE void correlate(const strips_t* shared, const float* source, const 
   for (int64_t channel = work.channels.first; channel < end; channel += LANES) {
     int64_t j = vector_at(channel, end);
     for (int64_t i = 0; i < work.count; i++) {
-      sweep_on(work.sweep);
+      look_ahead(work.lookahead, pixels * work.pixel_cost);
       const strip_t strip = work.strips[i];
       correlate_strip(&work, &strip, source + j, target + j, totals, taps, stride, pixels);
     }
@@ -130,8 +130,9 @@ ALWAYS_INLINE void correlate(const strips_t* shared, const float* source, const 
 // The input's gradient at stride 2 takes every other tap, at stride 1.
 #define ALL_SHAPES(X)                                                                 \
   ALL_LENGTHS(X, 1, 1)                                                                \
-  ALL_LENGTHS(X, 2, 1) ALL_LENGTHS(X, 3, 1) ALL_LENGTHS(X, 5, 1) ALL_LENGTHS(X, 7, 1) \
-      ALL_LENGTHS(X, 3, 2) ALL_LENGTHS(X, 5, 2)
+  ALL_LENGTHS(X, 2, 1)                                                                \
+  ALL_LENGTHS(X, 3, 1) ALL_LENGTHS(X, 5, 1) ALL_LENGTHS(X, 7, 1) ALL_LENGTHS(X, 3, 2) \
+      ALL_LENGTHS(X, 5, 2)
 
 ALL_SHAPES(DEFINE_KERNELS)
 static const strip_kernels_t KERNELS[STRIP_TAPS][STRIP_STRIDE][STRIP_PIXELS] = {

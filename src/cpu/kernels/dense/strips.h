@@ -32,7 +32,8 @@ typedef struct {
   int64_t tap_step;     // likewise from tap to tap in the filter
   int64_t tap_row_step;
   int64_t filter_taps;  // at most STRIP_TAPS squared
-  sweep_t* sweep;       // moves once for each strip and vector of channels
+  int64_t pixel_cost;   // for the lookahead
+  lookahead_t* lookahead;
 } strips_t;
 
 typedef void strips_fn(const strips_t* work, const float* a, const float* b, float* result);

@@ -1,52 +1,98 @@
 #include "cpu/kernels/dense/tile.h"
 
+// Between one look ahead and the next.
+enum { STRETCH_TERMS = 32 };
+
+typedef vfloat sums_t[TILE_MAX_ROWS][PANEL_VECTORS];
+
 // The sums start from zero and meet `c` only here, which is what keeps a long sum accurate.
 ALWAYS_INLINE void store_tile(const panel_t* panel, const offsets_t* rows, const int height,
-                              const int width, vfloat sums[TILE_MAX_ROWS][PANEL_VECTORS]) {
+                              const int width, sums_t sums, const bool is_whole) {
   float* c = panel->c;
   const int64_t last = width - 1;
   const int lanes = (int)(panel->columns - last * LANES);
   if (panel->accumulate) {
     UNROLL for (int i = 0; i < height; i++) {
       const float* row = c + rows[i].other;
-      UNROLL for (int64_t j = 0; j < last; j++) sums[i][j] += vload(row + j * LANES);
-      sums[i][last] += vload_up_to(row + last * LANES, lanes);
+      UNROLL for (int64_t j = 0; j < last + is_whole; j++) sums[i][j] += vload(row + j * LANES);
+      if (!is_whole) sums[i][last] += vload_first(row + last * LANES, lanes);
     }
   }
   UNROLL for (int i = 0; i < height; i++) {
     float* row = c + rows[i].other;
-    UNROLL for (int64_t j = 0; j < last; j++) vstore(row + j * LANES, sums[i][j]);
-    vstore_up_to(row + last * LANES, sums[i][last], lanes);
+    UNROLL for (int64_t j = 0; j < last + is_whole; j++) vstore(row + j * LANES, sums[i][j]);
+    if (!is_whole) vstore_first(row + last * LANES, sums[i][last], lanes);
   }
+}
+
+// A tile touches `c` only when its sums are done, which leaves the time to fetch it.
+ALWAYS_INLINE void fetch_result(const panel_t* panel, const offsets_t* rows, const int height,
+                                const int width) {
+  UNROLL for (int i = 0; i < height; i++) {
+    const float* row = panel->c + rows[i].other;
+    UNROLL for (int j = 0; j < width * LANES; j += LINE_FLOATS) __builtin_prefetch(row + j);
+    __builtin_prefetch(row + panel->columns - 1);
+  }
+}
+
+ALWAYS_INLINE void add_terms(const float* const* a, const float* b, const offsets_t* term,
+                             const offsets_t* end, const int height, const int width, sums_t sums) {
+  do {
+    vfloat factors[PANEL_VECTORS];
+    UNROLL for (int64_t j = 0; j < width; j++) {
+      vfloat factor = vload(b + term->other + j * LANES);
+      OPAQUE_VECTOR(factor);
+      factors[j] = factor;
+    }
+    UNROLL for (int i = 0; i < height; i++) {
+      vfloat value = vsplat(a[i][term->a]);
+      UNROLL for (int j = 0; j < width; j++) sums[i][j] = vfma(value, factors[j], sums[i][j]);
+    }
+  } while (++term != end);
 }
 
 // `height` rows by `width` vectors. Both are constants, so the sums live in registers.
 ALWAYS_INLINE void multiply_tile(const panel_t* panel, const offsets_t* rows, const int height,
                                  const int width) {
-  const float* a[TILE_MAX_ROWS];
-  vfloat sums[TILE_MAX_ROWS][PANEL_VECTORS];
+  if (panel->fetches_result) fetch_result(panel, rows, height, width);
+  sums_t sums;
   UNROLL for (int i = 0; i < height; i++) {
-    a[i] = panel->a + rows[i].a;
     UNROLL for (int j = 0; j < width; j++) sums[i][j] = vsplat(0);
   }
-  const offsets_t* end = panel->terms + panel->term_count;
-  for (const offsets_t* term = panel->terms; term != end; term++) {
-    vfloat b[PANEL_VECTORS];
-    UNROLL for (int64_t j = 0; j < width; j++) b[j] = vload(panel->b + term->other + j * LANES);
-    UNROLL for (int i = 0; i < height; i++) {
-      vfloat factor = vsplat(a[i][term->a]);
-      UNROLL for (int j = 0; j < width; j++) sums[i][j] = vfma(factor, b[j], sums[i][j]);
+  for (int64_t k = 0; k < panel->term_count;) {
+    int64_t count = panel->term_count - k;
+    if (panel->lookahead) {
+      if (count > STRETCH_TERMS * 3 / 2) count = STRETCH_TERMS;
+      look_ahead(panel->lookahead, count * height * width);
     }
+    const float* a[TILE_MAX_ROWS];
+    OPAQUE(rows);
+    UNROLL for (int i = 0; i < height; i++) {
+      const float* row = panel->a + rows[i].a;
+      OPAQUE(row);
+      a[i] = row;
+    }
+    add_terms(a, panel->b, panel->terms + k, panel->terms + k + count, height, width, sums);
+    k += count;
   }
-  store_tile(panel, rows, height, width, sums);
+  OPAQUE(rows);
+  if (panel->columns == (int64_t)width * LANES) {
+    store_tile(panel, rows, height, width, sums, true);
+  } else {
+    store_tile(panel, rows, height, width, sums, false);
+  }
 }
 
 // Each shape is a function of its own, which keeps all else out of its loop's registers.
-typedef void tile_fn(const panel_t* panel, const offsets_t* rows);
+typedef void tiles_fn(const panel_t* panel, const offsets_t* rows, const offsets_t* end);
 
-#define DEFINE_TILE(height, width)                                                   \
-  static void tile_##height##x##width(const panel_t* panel, const offsets_t* rows) { \
-    multiply_tile(panel, rows, height, width);                                       \
+#define DEFINE_TILE(height, width)                                                 \
+  static void tile_##height##x##width(const panel_t* panel, const offsets_t* rows, \
+                                      const offsets_t* end) {                      \
+    for (; rows != end; rows += (height)) {                                        \
+      OPAQUE(panel);                                                               \
+      multiply_tile(panel, rows, height, width);                                   \
+    }                                                                              \
   }
 #define LIST_TILE(height, width) [(width) - 1][(height) - 1] = tile_##height##x##width,
 
@@ -60,30 +106,16 @@ typedef void tile_fn(const panel_t* panel, const offsets_t* rows);
 #endif
 
 ALL_TILES(DEFINE_TILE)
-static tile_fn* const TILES[PANEL_VECTORS][TILE_MAX_ROWS] = {ALL_TILES(LIST_TILE)};
+static tiles_fn* const TILES[PANEL_VECTORS][TILE_MAX_ROWS] = {ALL_TILES(LIST_TILE)};
 
-// A tile touches `c` only when its sums are done, which leaves the time to fetch it. GCC would
-// drop a call to a function that only prefetches.
-ALWAYS_INLINE void fetch_result(const panel_t* panel, const offsets_t* rows, int64_t height) {
-  for (int64_t i = 0; i < height; i++) {
-    const float* row = panel->c + rows[i].other;
-    UNROLL for (int64_t j = 0; j < PANEL_COLUMNS; j += LINE_FLOATS) {
-      if (j < panel->columns) __builtin_prefetch(row + j);
-    }
-    __builtin_prefetch(row + panel->columns - 1);
-  }
-}
-
+// The tiles differ in height by one at most, so that none is a sliver.
 void multiply_panel(const panel_t* panel) {
   int64_t width = brisk_ceil_div(panel->columns, LANES);
-  int64_t tallest = width < PANEL_VECTORS ? TILE_MAX_ROWS : TILE_SUMS / PANEL_VECTORS;
-  const offsets_t* rows = panel->rows;
-  for (int64_t left = panel->row_count; left > 0;) {
-    int64_t height = next_block(left, tallest, 1);
-    if (panel->lookahead) look_ahead(panel->lookahead, panel->term_count * height * width);
-    if (panel->fetches_result) fetch_result(panel, rows, height);
-    TILES[width - 1][height - 1](panel, rows);
-    rows += height;
-    left -= height;
-  }
+  int64_t count = panel->row_count;
+  int64_t tiles = width < PANEL_VECTORS ? brisk_ceil_div(count, TILE_MAX_ROWS)
+                                        : brisk_ceil_div(count, TILE_SUMS / PANEL_VECTORS);
+  int64_t height = count / tiles;
+  const offsets_t* middle = panel->rows + count % tiles * (height + 1);
+  if (middle != panel->rows) TILES[width - 1][height](panel, panel->rows, middle);
+  TILES[width - 1][height - 1](panel, middle, panel->rows + count);
 }
