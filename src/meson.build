@@ -50,6 +50,7 @@ engine = static_library(
     'passes/intern.c',
     'passes/rewrite.c',
     'passes/simplify.c',
+    'train/convert.c',
     'train/rows.c',
     'train/step_loop.c',
   ),

@@ -87,6 +87,7 @@ typedef struct {
   brisk_step_loop_t loop;
   brisk_buffer_t** buffers;
   brisk_host_array_t* arrays;
+  brisk_buffer_t** batches;
   void** collected;
   Py_buffer* views;
   int view_count;
@@ -96,6 +97,7 @@ static void give_back(loan_t* loan) {
   for (int i = 0; i < loan->view_count; i++) PyBuffer_Release(&loan->views[i]);
   PyMem_Free(loan->views);
   PyMem_Free(loan->collected);
+  PyMem_Free(loan->batches);
   PyMem_Free(loan->arrays);
   PyMem_Free(loan->buffers);
 }
@@ -129,14 +131,14 @@ static bool borrow_arrays(loan_t* loan, PyObject* arrays) {
   brisk_step_loop_t* loop = &loan->loop;
   loop->array_count = (int)PyTuple_Size(arrays);
   loop->arrays = loan->arrays = allocate(loop->array_count, sizeof *loan->arrays);
-  if (!loan->arrays || !require(loop->array_count <= loop->call.program->parameter_count,
-                                "there are more arrays than arguments")) {
-    return false;
-  }
+  loop->batches = loan->batches = allocate(loop->array_count, sizeof(brisk_buffer_t*));
+  if (!loan->arrays || !loan->batches) return false;
   for (int i = 0; i < loop->array_count; i++) {
     PyObject* object = NULL;
     unsigned dtype = 0;
-    if (!PyArg_ParseTuple(PyTuple_GetItem(arrays, i), "OI", &object, &dtype)) return false;
+    PyObject* feed = PyTuple_GetItem(arrays, i);
+    if (!PyArg_ParseTuple(feed, "OIO&", &object, &dtype, to_buffer, &loan->batches[i]))
+      return false;
     const Py_buffer* view = borrow_view(loan, object, PyBUF_STRIDES);
     if (!view || !require(view->ndim <= BRISK_MAX_RANK && dtype < BRISK_DTYPE_COUNT &&
                               (size_t)view->itemsize == brisk_dtypes[dtype].size,

@@ -43,7 +43,7 @@ def run(
     program: Program,
     arguments: tuple[Buffer, ...],
     results: tuple[Buffer, ...],
-    arrays: tuple[tuple[Any, int], ...] = (),
+    arrays: tuple[tuple[Any, int, Buffer], ...] = (),
     order: Any = None,
     first_row: int = 0,
     steps: int = 1,

@@ -45,8 +45,34 @@ static brisk_status_t fill_buffer(brisk_buffer_t* buffer, brisk_fill_fn* fill, v
   return fill(context, data_of(buffer));
 }
 
+typedef struct {
+  char* target;
+  const char* source;
+  int64_t bytes;
+} transfer_t;
+
+enum { TRANSFER_TASK_BYTES = 1 << 18 };
+
+static void transfer_task(void* context, int64_t task, int thread) {
+  (void)thread;
+  const transfer_t* transfer = context;
+  int64_t start = task * TRANSFER_TASK_BYTES;
+  memcpy(transfer->target + start, transfer->source + start,
+         brisk_min(TRANSFER_TASK_BYTES, transfer->bytes - start));
+}
+
+// The target is mostly new memory, whose page faults cost more than the copy. Threads share both.
 static brisk_status_t read_buffer(const brisk_buffer_t* buffer, void* data) {
-  memcpy(data, data_of(buffer), brisk_type_bytes(&buffer->type));
+  transfer_t transfer = {data, data_of(buffer), (int64_t)brisk_type_bytes(&buffer->type)};
+  if (transfer.bytes <= TRANSFER_TASK_BYTES) {
+    transfer_task(&transfer, 0, 0);
+    return BRISK_OK;
+  }
+  brisk_pool_t* pool = buffer->device->pool;
+  BRISK_TRY(brisk_pool_acquire(pool));
+  brisk_pool_run(pool, brisk_ceil_div(transfer.bytes, TRANSFER_TASK_BYTES), transfer_task,
+                 &transfer);
+  brisk_pool_release(pool);
   return BRISK_OK;
 }
 

@@ -2,13 +2,12 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "base/integers.h"
-#include "ir/scalar.h"
 #include "ir/type.h"
+#include "train/convert.h"
 
-enum { TASK_BYTES = 1 << 16, NO_ROW = -1 };
+enum { TASK_BYTES = 1 << 16, MOST_PREFETCHED_BYTES = 1 << 15, CACHE_LINE = 64, NO_ROW = -1 };
 
 typedef struct {
   const brisk_host_array_t* array;
@@ -19,53 +18,21 @@ typedef struct {
   int64_t rows_per_task;
   // A row is a number of lines, each of evenly spaced elements, spanning the axes from line_axis.
   int line_axis;
-  int64_t line_length;
-  int64_t line_stride;
+  brisk_line_t line;
   _Atomic int64_t misfit_row;
 } gather_t;
 
-static bool convert_slowly(brisk_dtype_t from, const char* source, int64_t stride, brisk_dtype_t to,
-                           void* target, int64_t count) {
-  bool must_be_exact = !brisk_dtype_is_float(from) && !brisk_dtype_is_float(to) && to != BRISK_BOOL;
-  for (int64_t i = 0; i < count; i++) {
-    brisk_scalar_t element = brisk_scalar_load(from, source + i * stride, 0);
-    brisk_scalar_store(to, target, i, brisk_scalar_convert(from, to, element));
-    if (must_be_exact && brisk_scalar_load(to, target, i).bits != element.bits) return false;
-  }
-  return true;
-}
-
-// NumPy's default dtypes get loops that the compiler vectorises. False if an integer did not fit.
-static bool convert_line(brisk_dtype_t from, const char* source, int64_t stride, brisk_dtype_t to,
-                         void* target, int64_t count) {
-  int64_t size = (int64_t)brisk_dtypes[from].size;
-  if (stride == size && from == to && to != BRISK_BOOL) {
-    memcpy(target, source, count * size);
-    return true;
-  }
-  if (stride == size && from == BRISK_FLOAT64 && to == BRISK_FLOAT32) {
-    for (int64_t i = 0; i < count; i++) {
-      double wide = 0;
-      memcpy(&wide, source + i * sizeof wide, sizeof wide);
-      ((float*)target)[i] = (float)wide;
-    }
-    return true;
-  }
-  if (stride == size && from == BRISK_INT64 && to == BRISK_INT32) {
-    bool fits = true;
-    for (int64_t i = 0; i < count; i++) {
-      int64_t wide = 0;
-      memcpy(&wide, source + i * sizeof wide, sizeof wide);
-      ((int32_t*)target)[i] = (int32_t)wide;
-      fits &= (int32_t)wide == wide;
-    }
-    return fits;
-  }
-  return convert_slowly(from, source, stride, to, target, count);
-}
-
 static int64_t source_row(const gather_t* gather, int64_t row) {
   return gather->order ? gather->order[gather->first + row] : gather->first + row;
+}
+
+static int64_t line_offset(const gather_t* gather, int64_t line) {
+  int64_t offset = 0;
+  for (int axis = gather->line_axis - 1; axis > 0; axis--) {
+    offset += line % gather->array->type.shape[axis] * gather->array->strides[axis];
+    line /= gather->array->type.shape[axis];
+  }
+  return offset;
 }
 
 static void gather_task(void* context, int64_t task, int thread) {
@@ -73,35 +40,31 @@ static void gather_task(void* context, int64_t task, int thread) {
   gather_t* gather = context;
   const brisk_host_array_t* array = gather->array;
   const brisk_type_t* type = &gather->buffer->type;
+  brisk_convert_fn* convert = brisk_line_converter(&gather->line);
   int64_t lines = brisk_type_span(type, 1, gather->line_axis);
-  int64_t line_bytes = gather->line_length * (int64_t)brisk_dtypes[type->dtype].size;
+  int64_t line_bytes = gather->line.length * (int64_t)brisk_dtypes[type->dtype].size;
   int64_t end = brisk_min(type->shape[0], (task + 1) * gather->rows_per_task);
   for (int64_t row = task * gather->rows_per_task; row < end; row++) {
+    const char* source = (const char*)array->data + source_row(gather, row) * array->strides[0];
     for (int64_t line = 0; line < lines; line++) {
-      const char* source = (const char*)array->data + source_row(gather, row) * array->strides[0];
-      for (int64_t axis = gather->line_axis - 1, rest = line; axis > 0; axis--) {
-        source += rest % type->shape[axis] * array->strides[axis];
-        rest /= type->shape[axis];
-      }
-      if (!convert_line(array->type.dtype, source, gather->line_stride, type->dtype,
-                        gather->target + (row * lines + line) * line_bytes, gather->line_length)) {
+      char* target = gather->target + (row * lines + line) * line_bytes;
+      if (!convert(&gather->line, source + line_offset(gather, line), target)) {
         atomic_store(&gather->misfit_row, source_row(gather, row));
       }
     }
   }
 }
 
-static void find_lines(gather_t* gather) {
-  const brisk_host_array_t* array = gather->array;
-  gather->line_length = 1;
-  gather->line_stride = (int64_t)brisk_dtypes[array->type.dtype].size;
-  for (gather->line_axis = array->type.rank; gather->line_axis > 1; gather->line_axis--) {
-    int axis = gather->line_axis - 1;
+// Returns the first axis that a line spans.
+static int find_line(const brisk_host_array_t* array, brisk_dtype_t to, brisk_line_t* line) {
+  *line = (brisk_line_t){array->type.dtype, to, 1, (int64_t)brisk_dtypes[array->type.dtype].size};
+  for (int axis = array->type.rank - 1; axis > 0; axis--) {
     if (array->type.shape[axis] == 1) continue;
-    if (gather->line_length == 1) gather->line_stride = array->strides[axis];
-    if (array->strides[axis] != gather->line_stride * gather->line_length) return;
-    gather->line_length *= array->type.shape[axis];
+    if (line->length == 1) line->stride = array->strides[axis];
+    if (array->strides[axis] != line->stride * line->length) return axis + 1;
+    line->length *= array->type.shape[axis];
   }
+  return 1;
 }
 
 static brisk_status_t fill_with_rows(void* context, void* data) {
@@ -112,7 +75,7 @@ static brisk_status_t fill_with_rows(void* context, void* data) {
       brisk_type_span(type, 1, type->rank) * (int64_t)brisk_dtypes[gather->array->type.dtype].size;
   gather->target = data;
   gather->rows_per_task = brisk_ceil_div(TASK_BYTES, row_bytes);
-  find_lines(gather);
+  gather->line_axis = find_line(gather->array, type->dtype, &gather->line);
   BRISK_TRY(brisk_pool_acquire(pool));
   brisk_pool_run(pool, brisk_ceil_div(type->shape[0], gather->rows_per_task), gather_task, gather);
   brisk_pool_release(pool);
@@ -140,4 +103,19 @@ brisk_status_t brisk_gather_rows(const brisk_host_array_t* array, const int64_t*
   }
   if (brisk_type_elements(&batch) == 0) return BRISK_OK;
   return brisk_buffer_fill(buffer, fill_with_rows, &gather);
+}
+
+void brisk_prefetch_rows(const brisk_host_array_t* array, const int64_t* order, int64_t first,
+                         int64_t count) {
+  brisk_line_t line;
+  bool is_one_line = find_line(array, array->type.dtype, &line) == 1;
+  int64_t row_bytes = line.length * line.stride;
+  if (!is_one_line || row_bytes <= 0 || count * row_bytes > MOST_PREFETCHED_BYTES) return;
+  for (int64_t i = first; i < first + count; i++) {
+    int64_t row = order ? order[i] : i;
+    if (row < 0 || row >= array->type.shape[0]) return;
+    const char* start = (const char*)array->data + row * array->strides[0];
+    for (int64_t at = 0; at < row_bytes; at += CACHE_LINE) __builtin_prefetch(start + at, 0, 2);
+    __builtin_prefetch(start + row_bytes - 1, 0, 2);
+  }
 }

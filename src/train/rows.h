@@ -18,4 +18,8 @@ BRISK_MUST_USE brisk_status_t brisk_gather_rows(const brisk_host_array_t* array,
                                                 const int64_t* order, int64_t first,
                                                 brisk_buffer_t* buffer);
 
+// Starts those rows on their way to the cache, if they are few enough to stay there for a step.
+void brisk_prefetch_rows(const brisk_host_array_t* array, const int64_t* order, int64_t first,
+                         int64_t count);
+
 #endif  // BRISK_TRAIN_ROWS_H_

@@ -3,16 +3,26 @@
 #include "base/clock.h"
 #include "ir/type.h"
 
+static bool order_has(const brisk_step_loop_t* loop, int64_t first, int64_t rows) {
+  return !loop->order || (first >= 0 && first + rows <= loop->order_length);
+}
+
+static brisk_status_t gather_batch(const brisk_step_loop_t* loop, int array, int64_t step) {
+  int64_t rows = loop->batches[array]->type.shape[0];
+  int64_t first = loop->first_row + step * rows;
+  if (!order_has(loop, first, rows)) {
+    return brisk_fail(BRISK_CODE_OUT_OF_RANGE, "the order of rows ends before the last step");
+  }
+  BRISK_TRY(brisk_gather_rows(&loop->arrays[array], loop->order, first, loop->batches[array]));
+  if (order_has(loop, first + rows, rows)) {
+    brisk_prefetch_rows(&loop->arrays[array], loop->order, first + rows, rows);
+  }
+  return BRISK_OK;
+}
+
 static brisk_status_t run_step(const brisk_step_loop_t* loop, int64_t step) {
   const brisk_call_t* call = &loop->call;
-  for (int i = 0; i < loop->array_count; i++) {
-    brisk_buffer_t* batch = call->arguments[i];
-    int64_t first = loop->first_row + step * batch->type.shape[0];
-    if (loop->order && (first < 0 || first + batch->type.shape[0] > loop->order_length)) {
-      return brisk_fail(BRISK_CODE_OUT_OF_RANGE, "the order of rows ends before the last step");
-    }
-    BRISK_TRY(brisk_gather_rows(&loop->arrays[i], loop->order, first, batch));
-  }
+  for (int i = 0; i < loop->array_count; i++) BRISK_TRY(gather_batch(loop, i, step));
   BRISK_TRY(brisk_call_run(call));
   for (int i = 0; loop->collected && i < call->program->output_count; i++) {
     size_t bytes = brisk_type_bytes(&call->results[i]->type);

@@ -7,8 +7,9 @@
 typedef struct {
   brisk_call_t call;  // checked already
 
-  // Array i fills argument i, so the batch comes first among the program's parameters.
+  // Array i fills batch i, which is one or more of the call's arguments.
   const brisk_host_array_t* arrays;
+  brisk_buffer_t* const* batches;
   int array_count;
   const int64_t* order;  // of the rows, or NULL to take them as they lie
   int64_t order_length;

@@ -28,6 +28,7 @@ static void set_up(fixture_t* fixture, const brisk_host_array_t* array) {
   fixture->loop =
       (brisk_step_loop_t){.call = {fixture->program, fixture->buffers, fixture->buffers + 2},
                           .arrays = array,
+                          .batches = fixture->buffers,
                           .array_count = 1,
                           .steps = 2,
                           .seconds = 1e9};

@@ -65,6 +65,45 @@ def test_numpy_strides(x):
     assert_trains_like_arrays(x)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "u1", "i2", "i4", "i8", "f8"])
+def test_numpy_dtypes_in_columns(dtype):
+    assert_trains_like_arrays(np.asfortranarray(X, dtype))
+
+
+def test_views_of_one_array_share_a_batch_only_if_they_are_the_same():
+    square = np.arange(36, dtype="float32").reshape(6, 6)
+    views = [square, square[:], square.T, square[::-1], square.view("int32")]
+    inputs = [keras.Input((6,), dtype=view.dtype.name) for view in views]
+    model = keras.Model(inputs, [layers.Identity()(x) for x in inputs])
+    assert_same(model.predict(views, 4, verbose=0), views)
+
+
+def test_predictions_are_written_once_and_survive_the_next_call():
+    model = keras.Sequential([keras.Input((1,)), layers.Dense(10_000, kernel_initializer="ones")])
+    x = np.arange(250, dtype="float32")[:, None]
+    earlier = model.predict(-x, 16, verbose=0)
+    tracemalloc.start()
+    predictions = model.predict(x, 16, verbose=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * predictions.nbytes
+    assert_same([earlier, predictions], [-x.repeat(10_000, 1), x.repeat(10_000, 1)])
+
+
+@pytest.mark.parametrize("steps", [None, 2])
+def test_predictions_that_are_not_one_for_each_row(steps):
+    def outputs(x):
+        return [x.sum(), x.sum(0), x.repeat(2, 0), x[:0]]
+
+    class Model(keras.Model):
+        def call(self, x):
+            return [ops.sum(x), ops.sum(x, 0), ops.repeat(x, 2, 0), x[:0]]
+
+    parts = zip(*(outputs(X[span]) for span in SPANS[:steps]), strict=True)
+    expected = [np.concatenate([np.atleast_1d(y) for y in part]) for part in parts]
+    assert_same(Model().predict(X, 8, steps=steps, verbose=0), expected)
+
+
 def test_tensors():
     assert_trains_like_arrays(ops.convert_to_tensor(X), ops.convert_to_tensor(Y))
 

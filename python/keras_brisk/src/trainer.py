@@ -18,8 +18,9 @@ from keras.src.utils.traceback_utils import filter_traceback
 from keras_brisk.src.conversion import convert_to_numpy
 from keras_brisk.src.training.batches import Batches
 from keras_brisk.src.training.building import build_for
-from keras_brisk.src.training.epoch import Phase, join, open_batches, run_epoch
+from keras_brisk.src.training.epoch import Phase, open_batches, run_epoch
 from keras_brisk.src.training.host_data import require_rows, split_off, to_dense, to_tensors
+from keras_brisk.src.training.predictions import join
 from keras_brisk.src.training.step import Step
 from keras_brisk.src.transforms import value_and_grad
 
@@ -221,7 +222,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         callbacks.on_predict_begin()
         parts = run_epoch(self, "predict", batches, callbacks)
         callbacks.on_predict_end()
-        return join(parts)
+        return join(parts, batches.columns)
 
     def _one_batch(self, phase: Phase, data: Any, return_dict: bool) -> Any:
         self._assert_compile_called(f"{phase}_on_batch")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,17 @@ from keras.src.backend import config
 from numpy.typing import NDArray
 
 from keras_brisk import _native
-from keras_brisk.engine.device import DTYPE_NUMBERS, NUMPY_DTYPES, TensorType, dtype_name
+from keras_brisk.engine.device import DTYPE_NUMBERS, TensorType, dtype_name
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import canonical, convert_to_tensor, is_float
 from keras_brisk.src.training.batches import Batches, Progress, run_one_step
 from keras_brisk.src.training.host_data import by_rows, to_dense
+from keras_brisk.src.training.predictions import Column
 from keras_brisk.src.training.step import Step
 from keras_brisk.src.transforms import Specialization, flatten
 
 # How long the C loop runs before Python gets to draw the progress bar and notice Ctrl-C.
 SLICE_SECONDS = 0.05
-# The most room that one such run sets aside for predictions.
-SLICE_BYTES = 1 << 24
 
 
 def _is_readable_in_c(x: Any) -> bool:
@@ -33,11 +32,29 @@ def _fed_dtype(dtype: str) -> str:
     return canonical(config.floatx() if is_float(dtype) else dtype)
 
 
+def _identity(x: NDArray[Any]) -> Hashable:
+    """The same for two views of the same elements."""
+    return x.ctypes.data, x.dtype, x.shape, x.strides
+
+
 def _to_tensor(rows: Any) -> Tensor:
     array = to_dense(rows)
     if is_float(dtype_name(array.dtype)):
         return convert_to_tensor(array, config.floatx())
     return convert_to_tensor(array)
+
+
+class _Inputs:
+    """The buffers of a batch. An array that comes twice, as in an autoencoder, has only one."""
+
+    def __init__(self, arrays: list[NDArray[Any]], types: list[TensorType]) -> None:
+        keys = list(map(_identity, arrays))
+        feeds: dict[Hashable, tuple[Any, int, _native.Buffer]] = {}
+        for key, array, type in zip(keys, arrays, types, strict=True):
+            if key not in feeds:
+                feeds[key] = array, DTYPE_NUMBERS[dtype_name(array.dtype)], type.new_buffer()
+        self.feeds = tuple(feeds.values())
+        self.buffers = [feeds[key][-1] for key in keys]
 
 
 class ArrayBatches(Batches):
@@ -49,12 +66,11 @@ class ArrayBatches(Batches):
         self._arrays = [by_rows(leaf) for leaf in leaves]
         self._rows: int = self._adapter._num_samples
         self._batch_size: int = self._adapter._batch_size
-        self._feeds: tuple[tuple[Any, int], ...] = ()
+        self._dtypes: list[str] = []
         if all(map(_is_readable_in_c, leaves)):
-            self._feeds = tuple((x, DTYPE_NUMBERS[dtype_name(x.dtype)]) for x in leaves)
-        self._dtypes = [_fed_dtype(dtype_name(x.dtype)) for x, _ in self._feeds]
+            self._dtypes = [_fed_dtype(dtype_name(x.dtype)) for x in leaves]
         self._order: NDArray[np.int64] | None = None
-        self._buffers: dict[int, list[_native.Buffer]] = {}
+        self._inputs: dict[int, _Inputs] = {}
         self._next_row = self._epochs = 0
 
     def _gather(self, rows: slice | NDArray[np.int64]) -> Any:
@@ -92,39 +108,41 @@ class ArrayBatches(Batches):
             batch = self._gather(span if self._order is None else self._order[span])
             progress = run_one_step(step, batch, collect)
         else:
-            if rows not in self._buffers:
-                self._buffers[rows] = [type.new_buffer() for type in types]
+            if rows not in self._inputs:
+                self._inputs[rows] = _Inputs(self._arrays, types)
             steps = min(rows_left // rows, most_steps or rows_left)
-            progress = self._loop_in_c(specialization, self._buffers[rows], steps, collect)
+            progress = self._loop_in_c(specialization, rows, steps, collect)
         self._next_row += progress.steps * rows
         return progress
 
+    def _make_room(self, types: list[TensorType], rows: int, steps: int) -> None:
+        pairs = zip(self.columns, types, strict=True)
+        if len(self.columns) != len(types) or not all(c.can_take(t, steps) for c, t in pairs):
+            rows_left = self._rows - self._next_row
+            rows_left = min(rows_left, rows * (self._steps_left or rows_left))
+            self.columns = [Column(type, rows, rows_left) for type in types]
+
     def _loop_in_c(
-        self,
-        specialization: Specialization,
-        buffers: list[_native.Buffer],
-        steps: int,
-        collect: bool,
+        self, specialization: Specialization, rows: int, steps: int, collect: bool
     ) -> Progress:
-        executable = specialization.executable
+        executable, inputs = specialization.executable, self._inputs[rows]
         outputs = executable.new_outputs()
-        stacks = None
         if collect:
-            step_bytes = sum(y.size * NUMPY_DTYPES[y.dtype].itemsize for y in outputs)
-            steps = min(steps, 1 + SLICE_BYTES // max(step_bytes, 1))
-            stacks = tuple(np.empty((steps, *y.shape), NUMPY_DTYPES[y.dtype]) for y in outputs)
+            self._make_room(executable.output_types, rows, steps)
         steps = _native.run(
             executable.program,
-            executable.bind(buffers),
+            executable.bind(inputs.buffers),
             tuple([y.buffer for y in outputs]),
-            self._feeds,
+            inputs.feeds,
             self._order,
             self._next_row,
             steps,
             SLICE_SECONDS,
-            stacks,
+            tuple([column.room() for column in self.columns]) if collect else None,
         )
-        if stacks is None:
+        if not collect:
             return Progress(steps, specialization.result(outputs))
-        joined = [y[:steps].reshape(math.prod(y[:steps].shape[:2]), *y.shape[2:]) for y in stacks]
-        return Progress(steps, specialization.result(joined))
+        parts = [
+            column.take(y.type, steps) for column, y in zip(self.columns, outputs, strict=True)
+        ]
+        return Progress(steps, specialization.result(parts))

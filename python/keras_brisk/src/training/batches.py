@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from keras.src import tree
 
 from keras_brisk.src.conversion import convert_to_numpy
+from keras_brisk.src.training.predictions import Column
 from keras_brisk.src.training.step import Step
 
 
@@ -43,6 +44,8 @@ class Batches(abc.ABC):
         self._has_run = False
         self._steps_in_pass = 0
         self._steps_left: int | None = 0
+        # Where predictions are being written, if this source gives them a place.
+        self.columns: list[Column] = []
 
     @property
     def steps(self) -> int | None:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Literal
 
-import numpy as np
-from keras.src import tree
 from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
@@ -16,6 +14,7 @@ from keras_brisk.src.training.array_batches import ArrayBatches
 from keras_brisk.src.training.batches import Batches
 from keras_brisk.src.training.host_data import require_rows, to_arrays
 from keras_brisk.src.training.iterated_batches import IteratedBatches
+from keras_brisk.src.training.predictions import join
 
 Phase = Literal["train", "test", "predict"]
 
@@ -42,14 +41,6 @@ def open_batches(
         raise ValueError(f"The data is empty: this {type(x).__name__} has no batches.")
     is_arrays = type(iterator.data_adapter) is ArrayDataAdapter
     return ArrayBatches(iterator) if is_arrays else IteratedBatches(iterator)
-
-
-def join(predictions: list[Any]) -> Any:
-    return tree.map_structure(
-        lambda *arrays: np.concatenate([np.atleast_1d(array) for array in arrays]),
-        *predictions,
-        none_is_leaf=False,
-    )
 
 
 def _watches_batches(callback: Any, phase: Phase) -> bool:
