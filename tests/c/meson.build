@@ -13,6 +13,7 @@ foreach name : [
   'graph',
   'simplify',
   'step_loop',
+  'winograd',
 ]
   program = executable(
     name + '_test',

@@ -1,5 +1,7 @@
 #include "cpu/kernels/dense/kernels.h"
 
+#include "cpu/kernels/dense/conv_choice.h"
+
 const brisk_dense_kernels_t ISA_SYMBOL(brisk_dense_kernels) = {
     .matmul = {.scratch_bytes = matmul_scratch,
                .run = matmul_run,
@@ -7,18 +9,18 @@ const brisk_dense_kernels_t ISA_SYMBOL(brisk_dense_kernels) = {
                .prepare = matmul_prepare,
                .sum_bytes = matmul_sum_bytes,
                .finish = matmul_finish},
-    .conv = {.scratch_bytes = conv_scratch,
-             .run = conv_run,
-             .prepared_bytes = conv_prepared_bytes,
-             .prepare = conv_prepare},
-    .conv_input_grad = {.scratch_bytes = conv_input_grad_scratch,
-                        .run = conv_input_grad_run,
-                        .prepared_bytes = conv_input_grad_prepared_bytes,
-                        .prepare = conv_input_grad_prepare},
-    .conv_filter_grad = {.scratch_bytes = conv_filter_grad_scratch,
-                         .run = conv_filter_grad_run,
-                         .sum_bytes = conv_filter_grad_sum_bytes,
-                         .finish = conv_filter_grad_finish},
+    .conv = {.scratch_bytes = chosen_conv_scratch,
+             .run = chosen_conv_run,
+             .prepared_bytes = chosen_conv_prepared_bytes,
+             .prepare = chosen_conv_prepare},
+    .conv_input_grad = {.scratch_bytes = chosen_input_grad_scratch,
+                        .run = chosen_input_grad_run,
+                        .prepared_bytes = chosen_input_grad_prepared_bytes,
+                        .prepare = chosen_input_grad_prepare},
+    .conv_filter_grad = {.scratch_bytes = chosen_filter_grad_scratch,
+                         .run = chosen_filter_grad_run,
+                         .sum_bytes = chosen_filter_grad_sum_bytes,
+                         .finish = chosen_filter_grad_finish},
     .window_max = {.run = window_max_run},
     .window_max_grad = {.scratch_bytes = window_max_grad_scratch, .run = window_max_grad_run},
     .window_sum = {.run = window_sum_run},

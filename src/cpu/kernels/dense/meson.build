@@ -1,6 +1,7 @@
 dense_kernel_sources = files(
   'channelwise.c',
   'conv.c',
+  'conv_choice.c',
   'conv_filter_grad.c',
   'depthwise.c',
   'dots.c',
@@ -15,4 +16,10 @@ dense_kernel_sources = files(
   'tasks.c',
   'tile.c',
   'window.c',
+  'winograd/conv.c',
+  'winograd/cost.c',
+  'winograd/filter_grad.c',
+  'winograd/filters.c',
+  'winograd/images.c',
+  'winograd/planes.c',
 )

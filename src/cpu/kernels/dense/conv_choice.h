@@ -1,0 +1,35 @@
+// The three passes of convolution, each by the direct kernels or by Winograd's algorithm.
+#ifndef BRISK_CPU_KERNELS_DENSE_CONV_CHOICE_H_
+#define BRISK_CPU_KERNELS_DENSE_CONV_CHOICE_H_
+
+#include "cpu/kernels/dense/kernels.h"
+
+#define chosen_conv_scratch ISA_SYMBOL(brisk_chosen_conv_scratch)
+#define chosen_conv_run ISA_SYMBOL(brisk_chosen_conv_run)
+#define chosen_conv_prepared_bytes ISA_SYMBOL(brisk_chosen_conv_prepared_bytes)
+#define chosen_conv_prepare ISA_SYMBOL(brisk_chosen_conv_prepare)
+#define chosen_input_grad_scratch ISA_SYMBOL(brisk_chosen_input_grad_scratch)
+#define chosen_input_grad_run ISA_SYMBOL(brisk_chosen_input_grad_run)
+#define chosen_input_grad_prepared_bytes ISA_SYMBOL(brisk_chosen_input_grad_prepared_bytes)
+#define chosen_input_grad_prepare ISA_SYMBOL(brisk_chosen_input_grad_prepare)
+#define chosen_filter_grad_scratch ISA_SYMBOL(brisk_chosen_filter_grad_scratch)
+#define chosen_filter_grad_run ISA_SYMBOL(brisk_chosen_filter_grad_run)
+#define chosen_filter_grad_sum_bytes ISA_SYMBOL(brisk_chosen_filter_grad_sum_bytes)
+#define chosen_filter_grad_finish ISA_SYMBOL(brisk_chosen_filter_grad_finish)
+
+scratch_fn chosen_conv_scratch;
+run_fn chosen_conv_run;
+bytes_fn chosen_conv_prepared_bytes;
+prepare_fn chosen_conv_prepare;
+
+scratch_fn chosen_input_grad_scratch;
+run_fn chosen_input_grad_run;
+bytes_fn chosen_input_grad_prepared_bytes;
+prepare_fn chosen_input_grad_prepare;
+
+scratch_fn chosen_filter_grad_scratch;
+run_fn chosen_filter_grad_run;
+bytes_fn chosen_filter_grad_sum_bytes;
+finish_fn chosen_filter_grad_finish;
+
+#endif  // BRISK_CPU_KERNELS_DENSE_CONV_CHOICE_H_

@@ -1,0 +1,260 @@
+// The filter's gradient. The input and the output's gradient both go to planes, a block of tiles at
+// a time, and their products are summed over the tiles. Only the finished sum is transformed back.
+//
+// A running sum under BRISK_SUMMED is the planes of each piece, and then a plain filter. A block
+// with a NaN or an infinity is added to the plain filter, tap by tap.
+#include <stdatomic.h>
+
+#include "cpu/kernels/dense/winograd/filters.h"
+#include "cpu/kernels/dense/winograd/images.h"
+#include "cpu/kernels/dense/winograd/winograd.h"
+
+enum {
+  BLOCK_TILES = 32,
+  PIECE_CHANNELS = 64,  // along each side, for a sum that stays in the second-level cache
+  // A shorter slice does not repay the transform of its sum, and a longer one loses accuracy.
+  MIN_SLICE_TILES = 24,
+  MAX_SLICE_TILES = 4096,
+};
+
+// A task sums one slice of the tiles into one piece of the filter: some of the input's channels by
+// some of the output's.
+typedef struct {
+  tiling_t tiling;
+  int64_t depth_parts;
+  int64_t column_parts;
+  int64_t slices;
+  int64_t block_tiles;
+  int64_t piece_floats;  // of the largest piece's planes
+  int64_t task_floats;   // of scratch, for each thread
+  bool is_summed;
+} plan_t;
+
+typedef struct {
+  plan_t plan;
+  const float* input;
+  const float* output_grad;
+  float* result;
+  float* scratch;
+  float* copies;  // of the result, for the slices
+  _Atomic bool is_finite;
+} filter_grad_t;
+
+typedef struct {
+  range_t depth;
+  range_t columns;
+  int64_t offset;  // in a plain filter
+} piece_t;
+
+static int64_t piece_count(const plan_t* plan) { return plan->depth_parts * plan->column_parts; }
+
+static int64_t plain_floats(const tiling_t* tiling) {
+  return TAPS * TAPS * tiling->depth * tiling->columns;
+}
+
+static piece_t piece_of(const plan_t* plan, int64_t index) {
+  const tiling_t* tiling = &plan->tiling;
+  range_t columns = take_share(&index, tiling->columns, LINE_FLOATS, plan->column_parts);
+  range_t depth = share_of(tiling->depth, LINE_FLOATS, plan->depth_parts, index);
+  return (piece_t){depth, columns, filter_offset(tiling, FORWARD, depth.first, columns.first)};
+}
+
+static int64_t largest_share(int64_t size, int64_t parts) {
+  return brisk_min(brisk_round_up(brisk_ceil_div(size, parts), LINE_FLOATS), size);
+}
+
+// Slices come first, since each piece transforms its channels of the images again.
+static void share_among_threads(plan_t* plan, int threads) {
+  const tiling_t* tiling = &plan->tiling;
+  int64_t wanted = brisk_min(tasks_wanted(product_cost(tiling, tiling->tiles), threads), threads);
+  int64_t most_slices = brisk_max(tiling->tiles / MIN_SLICE_TILES, 1);
+  plan->slices = brisk_min(brisk_ceil_div(wanted, piece_count(plan)), most_slices);
+  int64_t missing = brisk_max(wanted / (piece_count(plan) * plan->slices), 1);
+  plan->depth_parts =
+      brisk_min(plan->depth_parts * missing, brisk_ceil_div(tiling->depth, LINE_FLOATS));
+  missing = brisk_max(wanted / (piece_count(plan) * plan->slices), 1);
+  plan->column_parts =
+      brisk_min(plan->column_parts * missing, brisk_ceil_div(tiling->columns, LINE_FLOATS));
+
+  // A few tasks too many would keep most threads waiting for a second round.
+  while (plan->slices < most_slices && piece_count(plan) * plan->slices < 4 * wanted &&
+         piece_count(plan) * plan->slices % wanted != 0) {
+    plan->slices++;
+  }
+  plan->slices *= brisk_ceil_div(tiling->tiles, plan->slices * MAX_SLICE_TILES);
+}
+
+static plan_t plan_filter_grad(winograd_t conv, int threads) {
+  plan_t plan = {
+      .tiling = tiling_of(&conv.problem->geometry, FORWARD, conv.size),
+      .is_summed = conv.problem->repetition == BRISK_SUMMED,
+      .slices = 1,
+  };
+  const tiling_t* tiling = &plan.tiling;
+  plan.depth_parts = brisk_ceil_div(tiling->depth, PIECE_CHANNELS);
+  plan.column_parts = brisk_ceil_div(tiling->columns, PIECE_CHANNELS);
+  if (!plan.is_summed) share_among_threads(&plan, threads);
+
+  int64_t depth = largest_share(tiling->depth, plan.depth_parts);
+  int64_t columns = largest_share(tiling->columns, plan.column_parts);
+  plan.block_tiles = brisk_min(BLOCK_TILES, tiling->tiles);
+  int64_t block_pitch =
+      plane_pitch(plan.block_tiles, depth) + plane_pitch(plan.block_tiles, columns);
+  plan.piece_floats = tiling->planes * plane_pitch(depth, columns);
+  plan.task_floats = padding_floats(tiling) + tiling->planes * block_pitch +
+                     (plan.is_summed ? 0 : plan.piece_floats);
+  return plan;
+}
+
+// Adds one pixel of the output's gradient. The zeros of the padding take part.
+static void add_pixel(const filter_grad_t* job, const piece_t* piece, corner_t at, float* plain) {
+  const tiling_t* tiling = &job->plan.tiling;
+  int64_t pixel = (at.image * tiling->y.target + at.y) * tiling->x.target + at.x;
+  const float* gradient = job->output_grad + pixel * tiling->columns + piece->columns.first;
+  for (int64_t tap = 0; tap < TAPS * TAPS; tap++) {
+    int64_t y = at.y + tap / TAPS - tiling->y.low;
+    int64_t x = at.x + tap % TAPS - tiling->x.low;
+    bool is_inside = y >= 0 && y < tiling->y.source && x >= 0 && x < tiling->x.source;
+    int64_t source = ((at.image * tiling->y.source + y) * tiling->x.source + x) * tiling->depth;
+    for (int64_t i = 0; i < piece->depth.count; i++) {
+      vfloat factor = vsplat(is_inside ? job->input[source + piece->depth.first + i] : 0);
+      float* row = plain + piece->offset + (tap * tiling->depth + i) * tiling->columns;
+      for (int64_t j = 0; j < piece->columns.count; j += LANES) {
+        int lanes = (int)brisk_min(piece->columns.count - j, LANES);
+        vfloat sum = vfma(factor, vload_up_to(gradient + j, lanes), vload_up_to(row + j, lanes));
+        vstore_up_to(row + j, sum, lanes);
+      }
+    }
+  }
+}
+
+static void add_block_plainly(const filter_grad_t* job, const piece_t* piece, range_t tiles) {
+  const tiling_t* tiling = &job->plan.tiling;
+  float* plain = job->result + piece_count(&job->plan) * job->plan.piece_floats;
+  for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; tile++) {
+    corner_t at = corner_of(tiling, tile);
+    for (int64_t y = at.y; y < brisk_min(at.y + tiling->size, tiling->y.target); y++) {
+      for (int64_t x = at.x; x < brisk_min(at.x + tiling->size, tiling->x.target); x++) {
+        add_pixel(job, piece, (corner_t){at.image, y, x}, plain);
+      }
+    }
+  }
+}
+
+// Between them, these planes depend on every pixel of the block.
+static bool is_finite_block(const plane_product_t* product, int64_t points) {
+  const planes_t* inputs = &product->a;
+  const planes_t* gradients = &product->b;
+  int64_t right = (points - 1) * inputs->pitch;
+  int64_t down = points * right;
+  vfloat zeros = vsplat(0);
+  for (int64_t tile = 0; tile < inputs->rows; tile++) {
+    vfloat total = vsplat(0);
+    for (int64_t j = 0; j < inputs->columns; j += LANES) {
+      const float* at = left_element(inputs, tile, j);
+      total += (vload(at) + vload(at + right)) + (vload(at + down) + vload(at + down + right));
+    }
+    for (int64_t j = 0; j < gradients->columns; j += LANES) {
+      total += vload(right_element(gradients, tile, j) + (points + 1) * gradients->pitch);
+    }
+    zeros += total * 0;
+  }
+  return is_finite_vector(zeros);
+}
+
+static void filter_grad_task(void* context, int64_t task, int thread) {
+  filter_grad_t* job = context;
+  const plan_t* plan = &job->plan;
+  const tiling_t* tiling = &plan->tiling;
+  int64_t index = take_index(&task, piece_count(plan));
+  piece_t piece = piece_of(plan, index);
+  range_t slice = share_of(tiling->tiles, 1, plan->slices, task);
+
+  float* padding = job->scratch + thread * plan->task_floats;
+  memset(padding, 0, padding_floats(tiling) * sizeof(float));
+  float* scratch = padding + padding_floats(tiling);
+  float* sum = plan->is_summed ? job->result + index * plan->piece_floats : scratch;
+  if (!plan->is_summed) scratch += plan->piece_floats;
+  plane_product_t product = {
+      .planes = tiling->planes,
+      .c = planes_at(sum, piece.depth.count, piece.columns.count),
+      .a_transposed = true,
+      .accumulate = plan->is_summed,
+  };
+  if (plan->piece_floats > CACHE_FLOATS) product.far = &product.c;
+  lookahead_t lookahead;
+
+  int64_t blocks = brisk_ceil_div(slice.count, plan->block_tiles);
+  for (int64_t block = 0; block < blocks; block++) {
+    range_t tiles = share_of(slice.count, 1, blocks, block);
+    tiles.first += slice.first;
+    product.a = planes_at(scratch, tiles.count, piece.depth.count);
+    product.b =
+        planes_at(scratch + tiling->planes * product.a.pitch, tiles.count, piece.columns.count);
+    transform_source(tiling, tiles.first, job->input + piece.depth.first, padding, &product.a);
+    transform_target(tiling, tiles.first, job->output_grad + piece.columns.first, padding,
+                     &product.b);
+    if (is_worth_fetching(tiling) && piece_count(plan) == 1) {
+      lookahead = tiles_ahead(tiling, tiles, job->input, job->output_grad, true);
+      product.lookahead = &lookahead;
+    }
+    if (plan->is_summed && !is_finite_block(&product, points_of(tiling->size))) {
+      add_block_plainly(job, &piece, tiles);
+    } else {
+      multiply_planes(&product);
+      product.accumulate = true;
+    }
+  }
+  if (plan->is_summed) return;
+  float* filter = slice_target(task, plain_floats(tiling), job->copies, job->result);
+  if (!restore_filter(tiling, &product.c, (range_t){0, piece.depth.count}, false,
+                      filter + piece.offset)) {
+    atomic_store(&job->is_finite, false);
+  }
+}
+
+size_t winograd_filter_grad_scratch(winograd_t conv, int threads) {
+  plan_t plan = plan_filter_grad(conv, threads);
+  int64_t copies = (plan.slices - 1) * plain_floats(&plan.tiling);
+  return (threads * plan.task_floats + copies) * sizeof(float);
+}
+
+bool winograd_filter_grad_run(winograd_t conv, const float* input, const float* output_grad,
+                              float* result, const brisk_workspace_t* workspace) {
+  int threads = brisk_pool_threads(workspace->pool);
+  plan_t plan = plan_filter_grad(conv, threads);
+  float* scratch = workspace->scratch;
+  float* copies = scratch + threads * plan.task_floats;
+  filter_grad_t job = {plan, input, output_grad, result, scratch, copies, true};
+  brisk_pool_run(workspace->pool, piece_count(&plan) * plan.slices, filter_grad_task, &job);
+  add_slices(workspace->pool, plan.slices, plain_floats(&plan.tiling), copies, result);
+  return atomic_load(&job.is_finite);
+}
+
+size_t winograd_sum_bytes(winograd_t conv) {
+  plan_t plan = plan_filter_grad(conv, 1);
+  return (piece_count(&plan) * plan.piece_floats + plain_floats(&plan.tiling)) * sizeof(float);
+}
+
+typedef struct {
+  plan_t plan;
+  const float* sum;
+  float* result;
+} finish_t;
+
+static void finish_task(void* context, int64_t task, int thread) {
+  (void)thread;
+  const finish_t* job = context;
+  piece_t piece = piece_of(&job->plan, task);
+  planes_t planes = planes_at((float*)job->sum + task * job->plan.piece_floats, piece.depth.count,
+                              piece.columns.count);
+  restore_filter(&job->plan.tiling, &planes, (range_t){0, piece.depth.count}, true,
+                 job->result + piece.offset);
+}
+
+void winograd_finish(winograd_t conv, const float* sum, float* result, brisk_pool_t* pool) {
+  finish_t job = {plan_filter_grad(conv, 1), sum, result};
+  const float* plain = sum + piece_count(&job.plan) * job.plan.piece_floats;
+  copy_floats(pool, plain_floats(&job.plan.tiling), plain, result);
+  brisk_pool_run(pool, piece_count(&job.plan), finish_task, &job);
+}

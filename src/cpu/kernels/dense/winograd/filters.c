@@ -1,0 +1,111 @@
+#include "cpu/kernels/dense/winograd/filters.h"
+
+#include "cpu/kernels/dense/pack.h"
+#include "cpu/kernels/dense/winograd/images.h"
+
+ALWAYS_INLINE void transform_vector(const int size, const float* from, int64_t tap_step, int lanes,
+                                    float* to, int64_t pitch) {
+  const int points = points_of(size);
+  vfloat columns[TAPS][MAX_POINTS];
+  vfloat line[TAPS];
+  UNROLL for (int64_t j = 0; j < TAPS; j++) {
+    UNROLL for (int64_t i = 0; i < TAPS; i++) {
+      line[i] = vload_up_to(from + (i * TAPS + j) * tap_step, lanes);
+    }
+    taps_to_points(size, line, columns[j]);
+  }
+  UNROLL for (int i = 0; i < points; i++) {
+    vfloat row[MAX_POINTS];
+    UNROLL for (int j = 0; j < TAPS; j++) line[j] = columns[j][i];
+    taps_to_points(size, line, row);
+    UNROLL for (int j = 0; j < points; j++, to += pitch) vstore(to, row[j]);
+  }
+}
+
+ALWAYS_INLINE void transform_forward(const int size, const tiling_t* tiling, const float* filter,
+                                     range_t rows, planes_t planes) {
+  int64_t tap_step = tiling->depth * tiling->columns;
+  for (int64_t i = rows.first; i < rows.first + rows.count; i++) {
+    const float* from = filter + i * tiling->columns;
+    for (int64_t j = 0; j < planes.columns; j += LANES) {
+      transform_vector(size, from + j, tap_step, (int)brisk_min(planes.columns - j, LANES),
+                       right_element(&planes, i, j), planes.pitch);
+    }
+  }
+}
+
+// Swaps the two kinds of channel, a square at a time, and reverses the taps.
+ALWAYS_INLINE void transform_backward(const int size, const tiling_t* tiling, const float* filter,
+                                      range_t rows, planes_t planes) {
+  enum { SQUARE = LANES * LANES, LAST_TAP = TAPS * TAPS - 1 };
+  _Alignas(vfloat) float squares[LAST_TAP + 1][SQUARE];
+  int64_t tap_step = tiling->depth * tiling->columns;
+  int64_t end = rows.first + rows.count;
+  for (int64_t j = 0; j < planes.columns; j += LANES) {
+    for (int64_t i = rows.first; i < end; i += LANES) {
+      int64_t count = brisk_min(end - i, LANES);
+      for (int tap = 0; tap <= LAST_TAP; tap++) {
+        pack_transposed(filter + tap * tap_step + j * tiling->depth + i, tiling->depth, count,
+                        brisk_min(planes.columns - j, LANES), squares[LAST_TAP - tap], LANES);
+      }
+      for (int64_t k = 0; k < count; k++) {
+        transform_vector(size, (const float*)squares + k * LANES, SQUARE, LANES,
+                         right_element(&planes, i + k, j), planes.pitch);
+      }
+    }
+  }
+}
+
+void transform_filter(const tiling_t* tiling, direction_t direction, const float* filter,
+                      range_t rows, const planes_t* planes) {
+  if (direction == FORWARD) {
+    WITH_CONSTANT_SIZE(transform_forward, tiling->size, tiling, filter, rows, *planes);
+  } else {
+    WITH_CONSTANT_SIZE(transform_backward, tiling->size, tiling, filter, rows, *planes);
+  }
+}
+
+// Returns the sum of what it stores, which is finite only if all of that is.
+ALWAYS_INLINE vfloat restore_vector(const int size, const float* from, int64_t pitch, int lanes,
+                                    bool accumulate, float* to, int64_t tap_step) {
+  const int points = points_of(size);
+  vfloat rows[MAX_POINTS][TAPS];
+  vfloat line[MAX_POINTS];
+  UNROLL for (int i = 0; i < points; i++) {
+    UNROLL for (int j = 0; j < points; j++, from += pitch) line[j] = vload(from);
+    points_to_taps(size, line, rows[i]);
+  }
+  vfloat total = vsplat(0);
+  UNROLL for (int64_t j = 0; j < TAPS; j++) {
+    vfloat column[TAPS];
+    UNROLL for (int i = 0; i < points; i++) line[i] = rows[i][j];
+    points_to_taps(size, line, column);
+    UNROLL for (int64_t i = 0; i < TAPS; i++) {
+      float* tap = to + (i * TAPS + j) * tap_step;
+      if (accumulate) column[i] += vload_up_to(tap, lanes);
+      vstore_up_to(tap, column[i], lanes);
+      total += column[i];
+    }
+  }
+  return total;
+}
+
+ALWAYS_INLINE bool restore_rows(const int size, const tiling_t* tiling, planes_t planes,
+                                range_t rows, bool accumulate, float* filter) {
+  int64_t tap_step = tiling->depth * tiling->columns;
+  vfloat zeros = vsplat(0);
+  for (int64_t i = rows.first; i < rows.first + rows.count; i++) {
+    for (int64_t j = 0; j < planes.columns; j += LANES) {
+      vfloat total = restore_vector(size, right_element(&planes, i, j), planes.pitch,
+                                    (int)brisk_min(planes.columns - j, LANES), accumulate,
+                                    filter + i * tiling->columns + j, tap_step);
+      zeros = plus_times(zeros, 0, total);
+    }
+  }
+  return is_finite_vector(zeros);
+}
+
+bool restore_filter(const tiling_t* tiling, const planes_t* planes, range_t rows, bool accumulate,
+                    float* filter) {
+  return WITH_CONSTANT_SIZE(restore_rows, tiling->size, tiling, *planes, rows, accumulate, filter);
+}

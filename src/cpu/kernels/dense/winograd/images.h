@@ -1,0 +1,47 @@
+// Takes a block of tiles from an image tensor to planes, and back. A plane has a row for each tile
+// and a column for each channel, and a vector holds adjacent channels.
+#ifndef BRISK_CPU_KERNELS_DENSE_WINOGRAD_IMAGES_H_
+#define BRISK_CPU_KERNELS_DENSE_WINOGRAD_IMAGES_H_
+
+#include "cpu/kernels/dense/winograd/planes.h"
+#include "cpu/kernels/dense/winograd/tiling.h"
+
+#define transform_source ISA_SYMBOL(brisk_winograd_transform_source)
+#define transform_target ISA_SYMBOL(brisk_winograd_transform_target)
+#define tiles_ahead ISA_SYMBOL(brisk_winograd_tiles_ahead)
+#define restore_target ISA_SYMBOL(brisk_winograd_restore_target)
+
+// The zeros that stand in for a tile's row of padding.
+static inline int64_t padding_floats(const tiling_t* tiling) {
+  return brisk_round_up(MAX_POINTS * brisk_max(tiling->depth, tiling->columns), LINE_FLOATS);
+}
+
+// In all three, the block begins at tile `first`, and the tensor is given from the planes' first
+// channel on. The source makes a left operand, and the target a right one.
+void transform_source(const tiling_t* tiling, int64_t first, const float* source,
+                      const float* padding, const planes_t* planes);
+void transform_target(const tiling_t* tiling, int64_t first, const float* target,
+                      const float* padding, const planes_t* planes);
+
+// Returns whether all that it wrote is finite.
+bool restore_target(const tiling_t* tiling, int64_t first, const planes_t* planes, float* target);
+
+// Smaller tensors are likely to be in cache already.
+static inline bool is_worth_fetching(const tiling_t* tiling) {
+  int64_t pixels = tiling->batch * tiling->y.target * tiling->x.target;
+  return pixels * (tiling->depth + tiling->columns) > 4 * (int64_t)CACHE_FLOATS;
+}
+
+// Fetches, during the products of a block, what the transforms after them will touch: the next
+// block's source, and this block's target or, if the target is read, the next one's.
+lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const float* source,
+                        const float* target, bool reads_target);
+
+ALWAYS_INLINE bool is_finite_vector(vfloat v) {
+  vint found = v * 0 != 0;
+  int any = 0;
+  UNROLL for (int lane = 0; lane < LANES; lane++) any |= found[lane];
+  return !any;
+}
+
+#endif  // BRISK_CPU_KERNELS_DENSE_WINOGRAD_IMAGES_H_

@@ -1,0 +1,77 @@
+// A 3x3 convolution's target, cut into square tiles that are numbered in row-major order.
+#ifndef BRISK_CPU_KERNELS_DENSE_WINOGRAD_TILING_H_
+#define BRISK_CPU_KERNELS_DENSE_WINOGRAD_TILING_H_
+
+#include "cpu/kernels/dense/regions.h"
+#include "cpu/kernels/dense/winograd/points.h"
+
+// Tap t of target position i reads source position i + t - low.
+typedef struct {
+  int64_t source;
+  int64_t target;
+  int64_t low;
+  int64_t tiles;
+} tiled_axis_t;
+
+typedef struct {
+  int size;
+  int planes;  // a tile's points
+  int64_t batch;
+  int64_t tiles;
+  int64_t depth;    // the source's channels
+  int64_t columns;  // the target's channels
+  tiled_axis_t y;
+  tiled_axis_t x;
+} tiling_t;
+
+// The input's gradient is a convolution too, with the taps in reverse.
+static inline tiled_axis_t tiled_axis(const brisk_window_axis_t* axis, direction_t direction,
+                                      int size) {
+  int64_t target = target_size(axis, direction);
+  return (tiled_axis_t){target_size(axis, opposite(direction)), target,
+                        direction == FORWARD ? axis->low : TAPS - 1 - axis->low,
+                        brisk_ceil_div(target, size)};
+}
+
+static inline tiling_t tiling_of(const brisk_geometry_t* geometry, direction_t direction,
+                                 int size) {
+  tiled_axis_t y = tiled_axis(&geometry->axes[1], direction, size);
+  tiled_axis_t x = tiled_axis(&geometry->axes[2], direction, size);
+  return (tiling_t){
+      .size = size,
+      .planes = points_of(size) * points_of(size),
+      .batch = geometry->batch,
+      .tiles = geometry->batch * y.tiles * x.tiles,
+      .depth = target_channels(geometry, opposite(direction)),
+      .columns = target_channels(geometry, direction),
+      .y = y,
+      .x = x,
+  };
+}
+
+// The vector multiplications that `tiles` tiles take.
+static inline int64_t product_cost(const tiling_t* tiling, int64_t tiles) {
+  return tiles * tiling->planes * tiling->depth * brisk_ceil_div(tiling->columns, LANES);
+}
+
+// A tile's first pixel in the target.
+typedef struct {
+  int64_t image;
+  int64_t y;
+  int64_t x;
+} corner_t;
+
+static inline corner_t corner_of(const tiling_t* tiling, int64_t tile) {
+  int64_t x = take_index(&tile, tiling->x.tiles) * tiling->size;
+  int64_t y = take_index(&tile, tiling->y.tiles) * tiling->size;
+  return (corner_t){tile, y, x};
+}
+
+ALWAYS_INLINE corner_t next_corner(const tiling_t* tiling, corner_t at) {
+  int size = tiling->size;
+  if (at.x + size < tiling->x.target) return (corner_t){at.image, at.y, at.x + size};
+  if (at.y + size < tiling->y.target) return (corner_t){at.image, at.y + size, 0};
+  return (corner_t){at.image + 1, 0, 0};
+}
+
+#endif  // BRISK_CPU_KERNELS_DENSE_WINOGRAD_TILING_H_

@@ -1,0 +1,374 @@
+// Winograd convolution must give what the reference loops give, to within rounding, and exactly the
+// same NaNs and infinities. Each case runs through the kernel table, which chooses the algorithm,
+// and then with each tile size in turn.
+#include "cpu/kernels/dense/winograd/winograd.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/allocator.h"
+#include "base/host.h"
+#include "harness.h"
+
+// One instruction set's kernel table, and the functions behind it.
+typedef struct {
+  const brisk_dense_kernels_t* table;
+  __typeof__(winograd_size)* size;
+  __typeof__(winograd_conv_scratch)* scratch[2];  // for a convolution, and for a filter's gradient
+  __typeof__(winograd_conv_run)* run[2];
+  __typeof__(winograd_prepared_bytes)* kept_bytes[2];
+  __typeof__(winograd_prepare)* prepare;
+  __typeof__(winograd_finish)* finish;
+} isa_t;
+
+#define DEFINE_ISA(isa)                                                              \
+  __typeof__(winograd_size) brisk_winograd_size_##isa;                               \
+  __typeof__(winograd_conv_scratch) brisk_winograd_conv_scratch_##isa,               \
+      brisk_winograd_filter_grad_scratch_##isa;                                      \
+  __typeof__(winograd_conv_run) brisk_winograd_conv_run_##isa,                       \
+      brisk_winograd_filter_grad_run_##isa;                                          \
+  __typeof__(winograd_sum_bytes) brisk_winograd_prepared_bytes_##isa,                \
+      brisk_winograd_sum_bytes_##isa;                                                \
+  __typeof__(winograd_prepare) brisk_winograd_prepare_##isa;                         \
+  __typeof__(winograd_finish) brisk_winograd_finish_##isa;                           \
+  static const isa_t isa = {                                                         \
+      &brisk_dense_kernels_##isa,                                                    \
+      brisk_winograd_size_##isa,                                                     \
+      {brisk_winograd_conv_scratch_##isa, brisk_winograd_filter_grad_scratch_##isa}, \
+      {brisk_winograd_conv_run_##isa, brisk_winograd_filter_grad_run_##isa},         \
+      {brisk_winograd_prepared_bytes_##isa, brisk_winograd_sum_bytes_##isa},         \
+      brisk_winograd_prepare_##isa,                                                  \
+      brisk_winograd_finish_##isa};
+
+// NOLINTBEGIN(readability-redundant-declaration,bugprone-macro-parentheses)
+DEFINE_ISA(generic)
+#if defined(__x86_64__)
+DEFINE_ISA(avx2)
+DEFINE_ISA(avx512)
+#elif defined(__aarch64__)
+DEFINE_ISA(neon)
+#endif
+// NOLINTEND(readability-redundant-declaration,bugprone-macro-parentheses)
+
+enum { POOLS = 3, PASSES = 3, CHOSEN = 1, LARGEST_SIZE = 4 };
+static const isa_t* isas[4] = {&generic};  // ends with NULL
+static brisk_pool_t* pools[POOLS];
+
+static int set_up(void** state) {
+  (void)state;
+#if defined(__x86_64__)
+  if (brisk_host_has_avx2()) isas[1] = &avx2;
+  if (brisk_host_has_avx512()) isas[2] = &avx512;
+#elif defined(__aarch64__)
+  isas[1] = &neon;
+#endif
+  const int threads[POOLS] = {1, 2, 7};
+  for (int i = 0; i < POOLS; i++) expect_ok(brisk_pool_create(threads[i], &pools[i]));
+  return 0;
+}
+
+static int tear_down(void** state) {
+  for (int i = 0; i < POOLS; i++) brisk_pool_destroy(pools[i]);
+  return close_devices(state);
+}
+
+typedef struct {
+  int64_t batch, inputs, outputs;
+  int64_t sides[2], low[2], high[2];
+} shape_t;
+
+static shape_t padded(int64_t batch, int64_t height, int64_t width, int64_t inputs,
+                      int64_t outputs) {
+  return (shape_t){batch, inputs, outputs, {height, width}, {1, 1}, {1, 1}};
+}
+
+static brisk_geometry_t geometry_of(const shape_t* shape) {
+  brisk_geometry_t geometry = {
+      shape->batch, shape->inputs, shape->outputs, 1, {{1, 1, 1, 1, 1, 0}}};
+  for (int i = 0; i < 2; i++) {
+    int64_t output = shape->sides[i] + shape->low[i] + shape->high[i] - 2;
+    geometry.axes[i + 1] = (brisk_window_axis_t){shape->sides[i], output, 3, 1, 1, shape->low[i]};
+  }
+  return geometry;
+}
+
+enum { INPUT, FILTER, OUTPUT_GRAD, OPERANDS };
+static const int OPERANDS_OF[PASSES][2] = {
+    {INPUT, FILTER}, {OUTPUT_GRAD, FILTER}, {INPUT, OUTPUT_GRAD}};
+
+// Its outputs are the three passes.
+static trial_t conv_trial(const shape_t* shape) {
+  brisk_geometry_t geometry = geometry_of(shape);
+  const brisk_type_t* types[OPERANDS] = {
+      F32(shape->batch, shape->sides[0], shape->sides[1], shape->inputs),
+      F32(3, 3, shape->inputs, shape->outputs),
+      F32(shape->batch, geometry.axes[1].output, geometry.axes[2].output, shape->outputs)};
+  trial_t trial = trial_begin();
+  brisk_value_t values[OPERANDS];
+  for (int i = 0; i < OPERANDS; i++) values[i] = real_input(&trial, types[i], -1, 1);
+  const brisk_op_t ops[] = {BRISK_OP_CONV, BRISK_OP_CONV_INPUT_GRAD, BRISK_OP_CONV_FILTER_GRAD};
+  for (int pass = 0; pass < PASSES; pass++) {
+    const brisk_ints_t attributes[] = {
+        BRISK_INTS(1, 1), {shape->low, 2},
+        {shape->high, 2}, BRISK_INTS(1, 1),
+        BRISK_INTS(1),    {types[pass == INPUT_GRAD_PASS ? INPUT : FILTER]->shape, 4}};
+    const brisk_value_t operands[] = {values[OPERANDS_OF[pass][0]], values[OPERANDS_OF[pass][1]]};
+    int count = BRISK_COUNT_OF(attributes) - (pass == OUTPUT_PASS);
+    brisk_graph_output(trial.graph,
+                       brisk_graph_apply(trial.graph, ops[pass], operands, 2, attributes, count));
+  }
+  expect_ok(brisk_graph_take_status(trial.graph));
+  return trial;
+}
+
+// One way to compute one pass.
+typedef struct {
+  const isa_t* isa;
+  brisk_problem_t problem;
+  conv_pass_t pass;
+  int size;  // or CHOSEN
+  brisk_pool_t* pool;
+  const float* a;
+  const float* b;
+} way_t;
+
+// Full of NaNs, so that reading what was never written shows.
+static float* allocate(size_t bytes) {
+  void* memory = brisk_allocate_aligned(bytes);
+  assert_non_null(memory);
+  return memset(memory, 0xff, bytes);
+}
+
+static const brisk_dense_kernel_t* kernel_of(const way_t* way) {
+  const brisk_dense_kernels_t* table = way->isa->table;
+  return (const brisk_dense_kernel_t*[]){&table->conv, &table->conv_input_grad,
+                                         &table->conv_filter_grad}[way->pass];
+}
+
+static winograd_t winograd_of(const way_t* way) {
+  return (winograd_t){&way->problem, way->pass == INPUT_GRAD_PASS ? BACKWARD : FORWARD, way->size};
+}
+
+// Gives whether the run vouches for its result.
+static bool run(const way_t* way, const void* prepared, float* result) {
+  int threads = brisk_pool_threads(way->pool);
+  bool is_filter = way->pass == FILTER_GRAD_PASS;
+  size_t bytes = way->size == CHOSEN ? kernel_of(way)->scratch_bytes(&way->problem, threads)
+                                     : way->isa->scratch[is_filter](winograd_of(way), threads);
+  brisk_workspace_t workspace = {way->pool, allocate(bytes), prepared};
+  bool is_done = true;
+  expect_ok(brisk_pool_acquire(way->pool));
+  if (way->size == CHOSEN) {
+    kernel_of(way)->run(&way->problem, way->a, way->b, result, &workspace);
+  } else {
+    is_done = way->isa->run[is_filter](winograd_of(way), way->a, way->b, result, &workspace);
+  }
+  brisk_pool_release(way->pool);
+  brisk_free(workspace.scratch);
+  return is_done;
+}
+
+static bool run_prepared(way_t way, float* result) {
+  way.problem.repetition = BRISK_SAME_B;
+  size_t bytes = way.size == CHOSEN ? kernel_of(&way)->prepared_bytes(&way.problem)
+                                    : way.isa->kept_bytes[0](winograd_of(&way));
+  if (bytes == 0) {
+    way.problem.repetition = BRISK_ONCE;
+    return run(&way, NULL, result);
+  }
+  float* prepared = allocate(bytes);
+  brisk_pool_t* pool = pools[random_between(0, POOLS - 1)];
+  expect_ok(brisk_pool_acquire(pool));
+  if (way.size == CHOSEN) {
+    kernel_of(&way)->prepare(&way.problem, way.b, prepared, pool);
+  } else {
+    way.isa->prepare(winograd_of(&way), way.b, prepared, pool);
+  }
+  brisk_pool_release(pool);
+  bool is_done = run(&way, prepared, result);
+  brisk_free(prepared);
+  return is_done;
+}
+
+// The same turn twice, and then half of each float of the sum.
+static bool run_summed(way_t way, float* result) {
+  way.problem.repetition = BRISK_SUMMED;
+  size_t bytes = way.size == CHOSEN ? kernel_of(&way)->sum_bytes(&way.problem)
+                                    : way.isa->kept_bytes[1](winograd_of(&way));
+  float* sum = memset(allocate(bytes), 0, bytes);
+  for (int turn = 0; turn < 2; turn++) {
+    assert_true(run(&way, NULL, sum));
+    way.pool = pools[random_between(0, POOLS - 1)];
+  }
+  for (size_t i = 0; i < bytes / sizeof(float); i++) sum[i] /= 2;
+  expect_ok(brisk_pool_acquire(way.pool));
+  if (way.size == CHOSEN) {
+    kernel_of(&way)->finish(&way.problem, sum, result, way.pool);
+  } else {
+    way.isa->finish(winograd_of(&way), sum, result, way.pool);
+  }
+  brisk_pool_release(way.pool);
+  brisk_free(sum);
+  return true;
+}
+
+static void expect_accurate(const way_t* way, const float* expected, const float* actual,
+                            int64_t floats) {
+  double error = 0;
+  double norm = 0;
+  for (int64_t i = 0; i < floats; i++) {
+    if (isfinite(expected[i])) {
+      error += ((double)actual[i] - expected[i]) * ((double)actual[i] - expected[i]);
+      norm += (double)expected[i] * expected[i];
+    } else if (isnan(expected[i]) ? !isnan(actual[i]) : actual[i] != expected[i]) {
+      fail_msg("pass %d, size %d: expected %g, got %g", way->pass, way->size, expected[i],
+               actual[i]);
+    }
+  }
+  if (!(sqrt(error) <= 3e-6 * sqrt(norm))) {
+    fail_msg("pass %d, size %d: relative error %g", way->pass, way->size, sqrt(error / norm));
+  }
+}
+
+static void check_way(const way_t* way, const tensor_t* expected, bool is_finite) {
+  int64_t floats = brisk_type_elements(&expected->type);
+  size_t bytes = floats * sizeof(float);
+  float* results[] = {allocate(bytes), allocate(bytes), allocate(bytes)};
+  const bool is_done[] = {run(way, NULL, results[0]), way->pass == FILTER_GRAD_PASS
+                                                          ? run_summed(*way, results[1])
+                                                          : run_prepared(*way, results[1])};
+  for (int i = 0; i < 2; i++) {
+    assert_true(is_done[i] || !is_finite);
+    if (is_done[i]) expect_accurate(way, expected->data, results[i], floats);
+  }
+  if (is_finite && way->size == CHOSEN) {
+    run(way, NULL, results[2]);
+    assert_int_equal(memcmp(results[0], results[2], bytes), 0);
+  }
+  for (int i = 0; i < BRISK_COUNT_OF(results); i++) brisk_free(results[i]);
+}
+
+static void check_trial(trial_t* trial, const shape_t* shape, bool is_finite, int first_size,
+                        int last_size) {
+  outcome_t expected = trial_run(trial, reference_device());
+  for (const isa_t* const* isa = isas; *isa; isa++) {
+    for (int pass = 0; pass < PASSES; pass++) {
+      for (int size = first_size; size <= last_size; size++) {
+        way_t way = {*isa,
+                     {.geometry = geometry_of(shape)},
+                     pass,
+                     size,
+                     pools[random_between(0, POOLS - 1)],
+                     trial->inputs[OPERANDS_OF[pass][0]].data,
+                     trial->inputs[OPERANDS_OF[pass][1]].data};
+        check_way(&way, &expected.tensors[pass], is_finite);
+      }
+    }
+  }
+  outcome_free(&expected);
+  trial_end(trial);
+}
+
+static void check_sizes(shape_t shape, int first_size, int last_size) {
+  trial_t trial = conv_trial(&shape);
+  check_trial(&trial, &shape, true, first_size, last_size);
+}
+
+static void check(shape_t shape) { check_sizes(shape, CHOSEN, LARGEST_SIZE); }
+
+static void test_images_below_at_and_above_each_tile(void** state) {
+  (void)state;
+  for (int64_t side = 1; side <= 9; side++) check(padded(2, side, 10 - side, 9, 8));
+}
+
+// From cropping the input to more than a whole tile of padding.
+static void test_any_padding(void** state) {
+  (void)state;
+  for (int round = 0; round < 16; round++) {
+    shape_t shape = padded(random_between(1, 2), random_between(7, 9), random_between(7, 9), 3, 2);
+    for (int i = 0; i < 2; i++) {
+      shape.low[i] = random_between(-2, round % 4 ? 2 : 7);
+      shape.high[i] = random_between(-2, round % 4 ? 2 : 7);
+    }
+    check(shape);
+  }
+}
+
+static void test_channels_below_at_and_above_each_strip(void** state) {
+  (void)state;
+  const int64_t widths[] = {1, 4, 7, 8, 15, 16, 17, 32, 33, 48, 63, 64, 65, 130};
+  for (int i = 0; i < BRISK_COUNT_OF(widths); i++) {
+    int size = 2 + i % 3;
+    check_sizes(padded(1, 5, 4, widths[i], widths[BRISK_COUNT_OF(widths) - 1 - i]), size, size);
+  }
+}
+
+// The tiles are the rows of two products, and the input's channels those of the third.
+static void test_every_register_tile(void** state) {
+  (void)state;
+  for (int64_t vectors = 1; vectors <= 4; vectors++) {
+    for (int64_t rows = 1; rows <= 17 - 2 * vectors + 2; rows++) {
+      check_sizes(padded(rows, 1, 1, rows, 16 * vectors - 11), 2, 2);
+    }
+  }
+}
+
+static void test_cut_into_blocks_pieces_and_slices(void** state) {
+  (void)state;
+  check(padded(3, 21, 19, 9, 10));
+  check_sizes(padded(11, 5, 2, 70, 67), 2, 2);
+  check_sizes(padded(5, 61, 62, 1, 2), 2, 2);
+}
+
+static void test_a_filter_too_large_to_share(void** state) {
+  (void)state;
+  check_sizes(padded(1, 1, 2, 290, 305), 4, 4);
+}
+
+static void test_nans_and_infinities_reach_only_their_own_results(void** state) {
+  (void)state;
+  const double non_finite[] = {NAN, INFINITY, -INFINITY};
+  const shape_t shape = padded(2, 8, 11, 16, 16);
+  for (int round = 0; round < 9; round++) {
+    trial_t trial = conv_trial(&shape);
+    tensor_t* operand = &trial.inputs[round % OPERANDS];
+    int64_t last = brisk_type_elements(&operand->type) - 1;
+    // In a corner, some taps never meet the value and others meet only padding.
+    const int64_t places[] = {random_between(0, last), 0, last};
+    tensor_set(operand, places[round / OPERANDS], non_finite[round / OPERANDS]);
+    check_trial(&trial, &shape, false, CHOSEN, LARGEST_SIZE);
+  }
+}
+
+static void test_the_choice_of_algorithm(void** state) {
+  (void)state;
+  const shape_t shapes[] = {padded(8, 40, 40, 48, 48), padded(8, 40, 40, 3, 48),
+                            padded(1, 1, 1, 48, 48), padded(2, 8, 11, 16, 16)};
+  for (const isa_t* const* isa = isas; *isa; isa++) {
+    for (int pass = 0; pass < PASSES; pass++) {
+      brisk_problem_t problem = {.geometry = geometry_of(&shapes[0])};
+      assert_int_equal((*isa)->size(&problem, pass, 1), 4);
+      problem.geometry.axes[2].dilation = 2;
+      assert_int_equal((*isa)->size(&problem, pass, 1), 0);
+      for (int i = 1; i < BRISK_COUNT_OF(shapes); i++) {
+        problem.geometry = geometry_of(&shapes[i]);
+        // The last is the shape that the NaNs are tested on.
+        assert_int_equal((*isa)->size(&problem, pass, 1) != 0, i == BRISK_COUNT_OF(shapes) - 1);
+      }
+    }
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_images_below_at_and_above_each_tile),
+      cmocka_unit_test(test_any_padding),
+      cmocka_unit_test(test_channels_below_at_and_above_each_strip),
+      cmocka_unit_test(test_every_register_tile),
+      cmocka_unit_test(test_cut_into_blocks_pieces_and_slices),
+      cmocka_unit_test(test_a_filter_too_large_to_share),
+      cmocka_unit_test(test_nans_and_infinities_reach_only_their_own_results),
+      cmocka_unit_test(test_the_choice_of_algorithm),
+  };
+  return cmocka_run_group_tests(tests, set_up, tear_down);
+}
