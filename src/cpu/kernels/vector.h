@@ -36,9 +36,12 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 // For a loop whose count is a constant once it is inlined. Given a number, Clang would unroll too
-// early, while the count is still unknown, and then keep arrays of vectors in memory.
+// early, while the count is still unknown, and then keep arrays of vectors in memory. Under its
+// sanitizers, GCC would take minutes over the unrolled checks.
 #if defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__SANITIZE_ADDRESS__)
+#define UNROLL
 #else
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
