@@ -15,8 +15,9 @@ from keras_brisk.src.transforms import Jitted, Specialization, flatten
 def _assumptions(model: Any) -> list[Any]:
     """What a trace takes as fixed, and yet can change with no call of `compile`."""
     optimizer = getattr(model, "optimizer", None)
-    trainable, others = model.trainable_variables, model.non_trainable_variables
-    return [bool(model.run_eagerly), optimizer, *trainable, None, *others]
+    variables = model.variables
+    flags = [model.run_eagerly, model.trainable, *[variable.trainable for variable in variables]]
+    return [optimizer, *variables, *map(bool, flags)]
 
 
 class Step:
