@@ -18,6 +18,7 @@ typedef enum {
   BRISK_OP_ABS,
   BRISK_OP_SIGN,
   BRISK_OP_RELU,  // max(x, 0), with a gradient of 0 at 0
+  BRISK_OP_ELU,   // x if it is positive, else expm1(x)
   BRISK_OP_FLOOR,
   BRISK_OP_CEIL,
   BRISK_OP_ROUND,  // halves go to even
@@ -122,6 +123,7 @@ typedef enum {
   BRISK_LOOP_FINAL,    // of the state in parameter `index`, after the last turn
   BRISK_LOOP_OUTPUTS,  // output `index` of each turn of a scan, stacked in the sequences' order
   BRISK_LOOP_HISTORY,  // likewise the state in parameter `index`, as each turn began
+  BRISK_LOOP_SUM,      // of float output `index` over the turns of a scan, added in any order
 } brisk_loop_result_t;
 
 #endif  // BRISK_OPS_H_

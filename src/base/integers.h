@@ -17,4 +17,7 @@ static inline int64_t brisk_clamp(int64_t value, int64_t low, int64_t high) {
 static inline int64_t brisk_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static inline int64_t brisk_round_up(int64_t a, int64_t b) { return brisk_ceil_div(a, b) * b; }
 
+// For a, b >= 0. Every number divides 0.
+static inline int64_t brisk_gcd(int64_t a, int64_t b) { return b == 0 ? a : brisk_gcd(b, a % b); }
+
 #endif  // BRISK_BASE_INTEGERS_H_

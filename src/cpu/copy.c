@@ -59,8 +59,8 @@ static void copy_task(void* context, int64_t task, int thread) {
   int last = from->rank - 1;
   int64_t size = job->copy->element_size;
   int64_t end = brisk_min(job->tiling.count, (task + 1) * job->blocks_per_task);
+  brisk_tile_t block = brisk_tiling_tile(&job->tiling, from, task * job->blocks_per_task);
   for (int64_t index = task * job->blocks_per_task; index < end; index++) {
-    brisk_tile_t block = brisk_tiling_tile(&job->tiling, from, index);
     int64_t source = brisk_layout_place_of_tile(from, &block);
     int64_t target = brisk_layout_place_of_tile(to, &block);
     for (int64_t row = 0; row < block.rows; row++) {
@@ -68,6 +68,7 @@ static void copy_task(void* context, int64_t task, int thread) {
                 job->target + (target + row * to->strides[last - 1]) * size, to->strides[last],
                 block.columns, size);
     }
+    brisk_tiling_advance(&job->tiling, from, &block);
   }
 }
 

@@ -47,6 +47,13 @@ brisk_tiling_t brisk_tiling_make(const brisk_layout_t* layout, int64_t rows, int
   return tiling;
 }
 
+static void fit_tile(const brisk_tiling_t* tiling, const brisk_layout_t* layout,
+                     brisk_tile_t* tile) {
+  int last = layout->rank - 1;
+  tile->rows = brisk_min(tiling->rows, layout->shape[last - 1] - tile->corner[last - 1]);
+  tile->columns = brisk_min(tiling->columns, layout->shape[last] - tile->corner[last]);
+}
+
 brisk_tile_t brisk_tiling_tile(const brisk_tiling_t* tiling, const brisk_layout_t* layout,
                                int64_t index) {
   brisk_tile_t tile = {0};
@@ -61,7 +68,17 @@ brisk_tile_t brisk_tiling_tile(const brisk_tiling_t* tiling, const brisk_layout_
     tile.corner[axis] = index % layout->shape[axis];
     index /= layout->shape[axis];
   }
-  tile.rows = brisk_min(tiling->rows, layout->shape[last - 1] - tile.corner[last - 1]);
-  tile.columns = brisk_min(tiling->columns, layout->shape[last] - tile.corner[last]);
+  fit_tile(tiling, layout, &tile);
   return tile;
+}
+
+void brisk_tiling_advance(const brisk_tiling_t* tiling, const brisk_layout_t* layout,
+                          brisk_tile_t* tile) {
+  int last = layout->rank - 1;
+  for (int axis = last; axis >= 0; axis--) {
+    tile->corner[axis] += axis == last ? tiling->columns : axis == last - 1 ? tiling->rows : 1;
+    if (tile->corner[axis] < layout->shape[axis]) break;
+    tile->corner[axis] = 0;
+  }
+  fit_tile(tiling, layout, tile);
 }

@@ -28,6 +28,10 @@ brisk_tiling_t brisk_tiling_make(const brisk_layout_t* layout, int64_t rows, int
 brisk_tile_t brisk_tiling_tile(const brisk_tiling_t* tiling, const brisk_layout_t* layout,
                                int64_t index);
 
+// Moves to the next tile, without the divisions that finding one by its number takes.
+void brisk_tiling_advance(const brisk_tiling_t* tiling, const brisk_layout_t* layout,
+                          brisk_tile_t* tile);
+
 static inline int64_t brisk_layout_place_of_tile(const brisk_layout_t* layout,
                                                  const brisk_tile_t* tile) {
   int64_t place = layout->offset;

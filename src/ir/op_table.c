@@ -39,6 +39,7 @@ const brisk_op_info_t brisk_ops[BRISK_OP_COUNT] = {
   [BRISK_OP_ABS]           = {UNARY("abs", NUMBER)},
   [BRISK_OP_SIGN]          = {UNARY("sign", NUMBER)},
   [BRISK_OP_RELU]          = {UNARY("relu", NUMBER)},
+  [BRISK_OP_ELU]           = {UNARY("elu", FLOAT)},
   [BRISK_OP_FLOOR]         = {UNARY("floor", FLOAT)},
   [BRISK_OP_CEIL]          = {UNARY("ceil", FLOAT)},
   [BRISK_OP_ROUND]         = {UNARY("round", FLOAT)},

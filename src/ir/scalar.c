@@ -121,6 +121,7 @@ static double apply_to_reals(brisk_op_t op, double a, double b) {
     case BRISK_OP_ABS: return fabs(a);
     case BRISK_OP_SIGN: return fabs(a) > 0 ? copysign(1, a) : a;
     case BRISK_OP_RELU: return a <= 0 ? 0 : a;
+    case BRISK_OP_ELU: return a > 0 ? a : expm1(a);
     case BRISK_OP_FLOOR: return floor(a);
     case BRISK_OP_CEIL: return ceil(a);
     case BRISK_OP_ROUND: return nearbyint(a);

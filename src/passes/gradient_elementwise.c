@@ -19,6 +19,7 @@ static brisk_value_t of_unary(const brisk_edge_t* edge, brisk_value_t g, brisk_v
     case BRISK_OP_NEG: return UNARY(NEG, g);
     case BRISK_OP_ABS: return MUL(g, UNARY(SIGN, a));
     case BRISK_OP_RELU: return SELECT(BINARY(LT, NUMBER(0), y), g, NUMBER(0));
+    case BRISK_OP_ELU: return SELECT(BINARY(LT, NUMBER(0), y), g, MUL(g, ADD(y, NUMBER(1))));
     case BRISK_OP_SQRT: return DIV(MUL(g, NUMBER(0.5)), y);
     case BRISK_OP_RSQRT: return MUL(MUL(g, NUMBER(-0.5)), DIV(y, a));
     case BRISK_OP_EXP: return MUL(g, y);

@@ -4,11 +4,12 @@
 
 #include "cpu/fusion/opcodes.h"
 #include "ir/op_table.h"
+#include "ir/type.h"
 
 enum { NO_SLOT = -1 };
 
-// A smaller operand is likely to be in the L2 cache already.
-enum { PREFETCHED_ELEMENTS = 1 << 17 };
+// A smaller operand is likely to be in the L1 cache already.
+enum { PREFETCHED_ELEMENTS = 1 << 12 };
 
 // An operand that the loop reads from memory, or a node that it computes.
 typedef struct term {
@@ -61,9 +62,19 @@ static void emit(generator_t* generator, brisk_opcode_t opcode, int slot, int ot
       opcode, slot == NO_SLOT ? 0 : slot, other_slot == NO_SLOT ? 0 : other_slot};
 }
 
+static void prefetch_if_large(generator_t* generator, int slot) {
+  const brisk_node_t* node = generator->code->slots[slot].node;
+  const brisk_layout_t* layout = &generator->schedule->sources[node->value].layout;
+  if (brisk_layout_is_dense(layout) && brisk_layout_elements(layout) >= PREFETCHED_ELEMENTS &&
+      brisk_dtypes[node->type.dtype].size == sizeof(float)) {
+    emit(generator, BRISK_LANE_PREFETCH, slot, NO_SLOT);
+  }
+}
+
 static int store(generator_t* generator, brisk_slot_role_t role, const term_t* term) {
   int slot = add_slot(generator, role, term->node);
   emit(generator, BRISK_LANE_STORE, slot, NO_SLOT);
+  if (role == BRISK_SLOT_OUTPUT) prefetch_if_large(generator, slot);
   return slot;
 }
 
@@ -138,12 +149,7 @@ void brisk_generate_loop(const brisk_schedule_t* schedule, const brisk_group_t* 
   for (const brisk_member_t* root = loop->first; root; root = root->next) {
     term_of_root(&generator, root->node)->readers += is_reduction(root->node);
   }
-  for (int slot = 0; slot < code->slot_count; slot++) {
-    const brisk_layout_t* layout = &schedule->sources[code->slots[slot].node->value].layout;
-    if (brisk_layout_is_dense(layout) && brisk_layout_elements(layout) >= PREFETCHED_ELEMENTS) {
-      emit(&generator, BRISK_LANE_PREFETCH, slot, NO_SLOT);
-    }
-  }
+  for (int slot = 0; slot < code->slot_count; slot++) prefetch_if_large(&generator, slot);
   // A root that is not stored waits for its first reader, which may save it a temporary.
   for (const brisk_member_t* root = loop->first; root; root = root->next) {
     term_t* term = term_of_root(&generator, root->node);

@@ -5,6 +5,7 @@
 #ifndef BRISK_CPU_FUSION_LOOP_H_
 #define BRISK_CPU_FUSION_LOOP_H_
 
+#include "base/integers.h"
 #include "cpu/fusion/codegen.h"
 #include "cpu/tiling.h"
 
@@ -20,8 +21,8 @@ typedef struct {
   int access;                    // of an input or an output
   const brisk_layout_t* layout;  // likewise
   bool is_direct;                // the machine works on the tensor itself
-  int64_t period;                // in lanes, or 0 if it spans the tile
-  int64_t scratch;               // where its lanes start in a thread's scratch, unless it is direct
+  brisk_pace_t pace;
+  int64_t scratch;  // where its lanes start in a thread's scratch, unless it is direct
 } brisk_loop_slot_t;
 
 typedef struct {
@@ -49,6 +50,11 @@ typedef struct {
   int64_t partial_lanes;  // of them all
   int64_t thread_lanes;   // of scratch for each thread, after those
 } brisk_loop_t;
+
+// How many times a bias is laid out, so that a chunk can begin anywhere in its first row.
+static inline int64_t brisk_rows_for_chunk(int64_t columns) {
+  return 1 + brisk_ceil_div(BRISK_CHUNK_LANES, columns);
+}
 
 brisk_step_fn brisk_loop_run;
 

@@ -6,7 +6,7 @@
 #include "ir/type.h"
 
 enum {
-  TILE_LANES = 1024,
+  TILE_LANES = 2048,
   // In additions: a few microseconds, which is what handing out a task is worth.
   TASK_COST = 1 << 17,
   MAX_TASKS = 256,
@@ -38,13 +38,14 @@ static brisk_layout_t layout_of_totals(const brisk_group_t* group, int64_t* coun
 static brisk_tiling_t choose_tiling(const brisk_layout_t* layout) {
   int64_t columns = brisk_min(layout->shape[layout->rank - 1], TILE_LANES);
   int64_t rows = TILE_LANES / columns;
-  int64_t even_rows = BRISK_CHUNK_LANES / brisk_min(BRISK_CHUNK_LANES, columns & -columns);
-  if (rows > even_rows) rows -= rows % even_rows;
+  int64_t even_rows = BRISK_CHUNK_LANES / brisk_gcd(BRISK_CHUNK_LANES, columns);
+  while (even_rows > rows + rows / 2) even_rows /= 2;
+  rows = brisk_max(even_rows, rows - rows % even_rows);
   return brisk_tiling_make(layout, rows, columns);
 }
 
 static void choose_staging(const brisk_tiling_t* tiling, brisk_loop_slot_t* slot) {
-  if (slot->role == BRISK_SLOT_TEMPORARY) slot->period = BRISK_CHUNK_LANES;
+  if (slot->role == BRISK_SLOT_TEMPORARY) slot->pace = BRISK_PACE_STILL;
   if (!slot->layout) return;
   int64_t row_stride = slot->layout->strides[slot->layout->rank - 2];
   int64_t column_stride = slot->layout->strides[slot->layout->rank - 1];
@@ -52,12 +53,19 @@ static void choose_staging(const brisk_tiling_t* tiling, brisk_loop_slot_t* slot
   slot->is_direct = brisk_dtypes[slot->dtype].size == sizeof(float) && column_stride == 1 &&
                     (one_row || row_stride == tiling->columns);
   if (slot->is_direct || slot->role == BRISK_SLOT_OUTPUT) return;
-  bool is_power_of_two = (tiling->columns & (tiling->columns - 1)) == 0;
   if (column_stride == 0 && (one_row || row_stride == 0)) {
-    slot->period = BRISK_CHUNK_LANES;
-  } else if (row_stride == 0 && is_power_of_two) {
-    slot->period = brisk_max(BRISK_CHUNK_LANES, tiling->columns);
+    slot->pace = BRISK_PACE_STILL;
+  } else if (row_stride == 0 && !one_row) {
+    slot->pace = BRISK_PACE_ROW;
   }
+}
+
+static int64_t scratch_lanes(const brisk_tiling_t* tiling, const brisk_loop_slot_t* slot) {
+  int64_t rows =
+      slot->pace == BRISK_PACE_ROW ? brisk_rows_for_chunk(tiling->columns) : tiling->rows;
+  int64_t lanes = slot->pace == BRISK_PACE_STILL ? BRISK_CHUNK_LANES : rows * tiling->columns;
+  int64_t excess = slot->role == BRISK_SLOT_INPUT ? BRISK_VECTOR_LANES : 0;
+  return brisk_round_up(lanes + excess, BRISK_VECTOR_LANES);
 }
 
 // Tiles in a row that reach the same totals: all those past the leading axes that are kept.
@@ -88,7 +96,7 @@ static void choose_tasks(const brisk_loop_code_t* code, brisk_loop_t* loop) {
   if (with_partials > 4 * loop->task_count || (with_partials > 1 && loop->task_count == 1)) {
     loop->unit = 1;
     loop->task_count = with_partials;
-    loop->partial_stride = brisk_round_up(loop->total_count, BRISK_CHUNK_LANES);
+    loop->partial_stride = brisk_round_up(loop->total_count, BRISK_VECTOR_LANES);
     loop->partial_lanes = loop->partial_stride * loop->task_count * loop->fold_count;
   }
 }
@@ -181,14 +189,12 @@ brisk_status_t brisk_plan_loop(const brisk_planner_t* planner, const brisk_sched
   plan_operands(planner, &code, layouts, &loop, step);
   loop.tiling = choose_tiling(loop.totals);
   choose_tasks(&code, &loop);
-  int64_t tile_lanes = brisk_round_up(loop.tiling.rows * loop.tiling.columns, BRISK_CHUNK_LANES);
   for (int i = 0; i < loop.slot_count; i++) {
     brisk_loop_slot_t* slot = &loop.slots[i];
     choose_staging(&loop.tiling, slot);
     if (slot->is_direct) continue;
     slot->scratch = loop.thread_lanes;
-    loop.thread_lanes += slot->period ? slot->period : tile_lanes;
-    if (slot->role == BRISK_SLOT_INPUT) loop.thread_lanes += BRISK_CHUNK_LANES;  // staging's excess
+    loop.thread_lanes += scratch_lanes(&loop.tiling, slot);
   }
   int threads = loop.task_count > 1 ? planner->threads : 1;
   step->scratch_bytes = (loop.partial_lanes + threads * loop.thread_lanes) * sizeof(float);

@@ -29,11 +29,11 @@ static void stage(const job_t* job, const brisk_loop_slot_t* slot, const brisk_t
   brisk_patch_t patch = {slot->dtype, data + place * (int64_t)brisk_dtypes[slot->dtype].size,
                          tile->rows,  tile->columns,
                          strides[0],  strides[1]};
-  if (slot->period && patch.column_stride == 0) {
-    patch.columns = brisk_min(slot->period, patch.rows * patch.columns);
+  if (slot->pace == BRISK_PACE_STILL) {
+    patch.columns = brisk_min(BRISK_CHUNK_LANES, patch.rows * patch.columns);
     patch.rows = 1;
-  } else if (slot->period) {
-    patch.rows = brisk_min(patch.rows, slot->period / patch.columns);
+  } else if (slot->pace == BRISK_PACE_ROW) {
+    patch.rows = brisk_min(patch.rows, brisk_rows_for_chunk(patch.columns));
   }
   job->loop->kernels->stage(&patch, lanes);
 }
@@ -75,7 +75,7 @@ static void run_tile(const job_t* job, int64_t task, const brisk_tile_t* tile, b
     }
   }
 
-  loop->kernels->run(loop->instructions, slots, lanes);
+  loop->kernels->run(loop->instructions, slots, lanes, tile->columns);
 
   for (int i = 0; has_bool_outputs && i < loop->slot_count; i++) {
     const brisk_loop_slot_t* slot = &loop->slots[i];
@@ -97,7 +97,7 @@ static void run_task(void* context, int64_t task, int thread) {
   brisk_slot_t slots[BRISK_MAX_SLOTS];
   staged_t staged[BRISK_MAX_SLOTS];
   for (int i = 0; i < loop->slot_count; i++) {
-    slots[i] = (brisk_slot_t){scratch + loop->slots[i].scratch, loop->slots[i].period - 1};
+    slots[i] = (brisk_slot_t){scratch + loop->slots[i].scratch, loop->slots[i].pace};
     staged[i] = (staged_t){0, 0};
   }
   for (int i = 0; loop->partial_stride && i < loop->fold_count; i++) {
@@ -106,9 +106,11 @@ static void run_task(void* context, int64_t task, int thread) {
 
   int64_t units = loop->tiling.count / loop->unit;
   int64_t end = units * (task + 1) / loop->task_count * loop->unit;
-  for (int64_t index = units * task / loop->task_count * loop->unit; index < end; index++) {
-    brisk_tile_t tile = brisk_tiling_tile(&loop->tiling, loop->totals, index);
+  int64_t first = units * task / loop->task_count * loop->unit;
+  brisk_tile_t tile = brisk_tiling_tile(&loop->tiling, loop->totals, first);
+  for (int64_t index = first; index < end; index++) {
     run_tile(job, task, &tile, slots, staged);
+    brisk_tiling_advance(&loop->tiling, loop->totals, &tile);
   }
 }
 

@@ -28,7 +28,7 @@ static const uint8_t opcodes[BRISK_OP_COUNT][LANE_TYPE_COUNT] = {
   FLOAT_ONLY(ROUND), FLOAT_ONLY(SQRT), FLOAT_ONLY(RSQRT), FLOAT_ONLY(EXP), FLOAT_ONLY(EXPM1),
   FLOAT_ONLY(LOG), FLOAT_ONLY(LOG1P), FLOAT_ONLY(TANH), FLOAT_ONLY(LOGISTIC), FLOAT_ONLY(ERF),
   FLOAT_ONLY(SIN), FLOAT_ONLY(COS), FLOAT_ONLY(DIV), FLOAT_ONLY(REM), FLOAT_ONLY(POW),
-  FLOAT_ONLY(ATAN2),
+  FLOAT_ONLY(ATAN2), FLOAT_ONLY(ELU),
   //                        float32     int32          uint32          bool
   [BRISK_OP_NEG]         = {L(NEG),     L(INT_NEG),    L(INT_NEG),     NO},
   [BRISK_OP_NOT]         = {NO,         L(NOT),        L(NOT),         L(NOT)},
@@ -97,6 +97,7 @@ int brisk_opcode_cost(brisk_opcode_t opcode) {
     case BRISK_LANE_DIV:
     case BRISK_LANE_DIV_INTO: return 4;
     case BRISK_LANE_RSQRT: return 8;
+    case BRISK_LANE_ELU:
     case BRISK_LANE_EXP:
     case BRISK_LANE_EXPM1:
     case BRISK_LANE_LOG:

@@ -12,8 +12,8 @@
 #include "brisk/ops.h"
 #include "brisk/types.h"
 
-// The most lanes that any instruction set takes at once. The others divide it.
-enum { BRISK_CHUNK_LANES = 128 };
+// The most lanes that any instruction set has in a chunk, and in a vector. The others' divide them.
+enum { BRISK_CHUNK_LANES = 256, BRISK_VECTOR_LANES = 16 };
 
 // Each computes accumulator = op(accumulator) or op(accumulator, slot).
 typedef enum {
@@ -29,6 +29,7 @@ typedef enum {
   BRISK_LANE_ABS,
   BRISK_LANE_SIGN,
   BRISK_LANE_RELU,
+  BRISK_LANE_ELU,
   BRISK_LANE_FLOOR,
   BRISK_LANE_CEIL,
   BRISK_LANE_ROUND,
@@ -92,11 +93,16 @@ typedef struct {
   uint8_t other_slot;
 } brisk_instruction_t;
 
-// Lane i is at data[i & mask]. The mask is -1 for a stream. Otherwise the slot repeats with a
-// period that is a power of two and at least a chunk: so do scalars, biases and temporaries.
+// Where in a slot a chunk begins, if it begins with lane i.
+typedef enum {
+  BRISK_PACE_STREAM,  // at i
+  BRISK_PACE_ROW,     // at i % columns, as for a bias. The slot has a chunk more than a row.
+  BRISK_PACE_STILL,   // at 0, as for a scalar or a temporary
+} brisk_pace_t;
+
 typedef struct {
   float* data;
-  int64_t mask;
+  brisk_pace_t pace;
 } brisk_slot_t;
 
 // A matrix within a tensor of a 4-byte dtype, bool or uint8. Strides are in elements.
@@ -111,9 +117,10 @@ typedef struct {
 
 typedef struct {
   // Runs the program on lanes 0 to count - 1, and touches no others.
-  void (*run)(const brisk_instruction_t* program, const brisk_slot_t* slots, int64_t count);
+  void (*run)(const brisk_instruction_t* program, const brisk_slot_t* slots, int64_t count,
+              int64_t columns);
 
-  // Lays a patch out as consecutive lanes. It may write up to a chunk past them.
+  // Lays a patch out as consecutive lanes. It may write up to a vector past them.
   void (*stage)(const brisk_patch_t* patch, float* lanes);
   void (*store_bools)(const float* lanes, int64_t count, uint8_t* bools);
 

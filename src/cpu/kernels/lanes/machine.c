@@ -1,25 +1,15 @@
 #include "cpu/kernels/lanes/machine.h"
 
+#include <stdalign.h>
+
 #include "base/integers.h"
+#include "cpu/kernels/lanes/functions.h"
 #include "cpu/kernels/lanes/vector_math.h"
 
-// As many as leave AVX2's sixteen registers room for the ops' own work.
-enum { CHUNK_VECTORS = 8 };
-enum { LINE_LANES = 16, PREFETCH_LANES = 384 };
-
-// The ops that models rarely spend time in go through libm, a lane at a time.
-static __attribute__((noinline)) void apply_libm(brisk_opcode_t opcode, float* a, const float* b,
-                                                 int count) {
-  for (int i = 0; i < count; i++) {
-    switch (opcode) {
-      case BRISK_LANE_SIN: a[i] = sinf(a[i]); break;
-      case BRISK_LANE_COS: a[i] = cosf(a[i]); break;
-      case BRISK_LANE_REM: a[i] = fmodf(a[i], b[i]); break;
-      case BRISK_LANE_POW: a[i] = powf(a[i], b[i]); break;
-      default: a[i] = atan2f(a[i], b[i]); break;
-    }
-  }
-}
+// Half of the registers, which leaves room for the ops' own work. What is left of a tile after the
+// whole chunks goes in short ones, and then a vector at a time.
+enum { CHUNK_VECTORS = LANES == 16 ? 16 : 8, SHORT_VECTORS = CHUNK_VECTORS / 4 };
+enum { LINE_LANES = 16, PREFETCH_LANES = 1024 };
 
 // In the expressions, `a` is a vector of the accumulator and B the same vector of the slot.
 #define EACH(expression)                               \
@@ -33,10 +23,10 @@ static __attribute__((noinline)) void apply_libm(brisk_opcode_t opcode, float* a
 
 // Either whole vectors, or one vector of which `count` lanes exist.
 ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t* slots,
-                             int64_t first, int vectors, int count) {
+                             const int64_t* starts, int vectors, int count) {
   vfloat accumulator[CHUNK_VECTORS] = {0};
   for (;; next++) {
-    float* slot = slots[next->slot].data + (first & slots[next->slot].mask);
+    float* slot = slots[next->slot].data + starts[slots[next->slot].pace];
     switch ((brisk_opcode_t)next->opcode) {
       case BRISK_LANE_UNSUPPORTED:
       case BRISK_LANE_NOTHING:
@@ -54,7 +44,7 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
         break;
       case BRISK_LANE_SELECT: {
         const brisk_slot_t* other = &slots[next->other_slot];
-        const float* if_false = other->data + (first & other->mask);
+        const float* if_false = other->data + starts[other->pace];
         EACH(vselect((vint)a, B, READ(if_false)));
       }
 
@@ -62,26 +52,28 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_ABS: EACH(vabs(a));
       case BRISK_LANE_SIGN: EACH(vselect(vabs(a) > 0, vcopysign(vsplat(1), a), a));
       case BRISK_LANE_RELU: EACH(vselect(a <= 0, vsplat(0), a));
-      case BRISK_LANE_FLOOR: EACH(vfloor(a));
-      case BRISK_LANE_CEIL: EACH(-vfloor(-a));
-      case BRISK_LANE_ROUND: EACH(vround(a));
       case BRISK_LANE_SQRT: EACH(vsqrt(a));
       case BRISK_LANE_RSQRT: EACH(1 / vsqrt(a));
-      case BRISK_LANE_EXP: EACH(vexp(a));
-      case BRISK_LANE_EXPM1: EACH(vexpm1(a));
-      case BRISK_LANE_LOG: EACH(vlog(a));
-      case BRISK_LANE_LOG1P: EACH(vlog1p(a));
-      case BRISK_LANE_TANH: EACH(vtanh(a));
-      case BRISK_LANE_LOGISTIC: EACH(1 / (1 + vexp(-a)));
-      case BRISK_LANE_ERF: EACH(verf(a));
+      case BRISK_LANE_ELU:
+      case BRISK_LANE_FLOOR:
+      case BRISK_LANE_CEIL:
+      case BRISK_LANE_ROUND:
+      case BRISK_LANE_EXP:
+      case BRISK_LANE_EXPM1:
+      case BRISK_LANE_LOG:
+      case BRISK_LANE_LOG1P:
+      case BRISK_LANE_TANH:
+      case BRISK_LANE_LOGISTIC:
+      case BRISK_LANE_ERF:
+      case BRISK_LANE_FLOAT_TO_INT:
       case BRISK_LANE_SIN:
       case BRISK_LANE_COS:
       case BRISK_LANE_REM:
       case BRISK_LANE_POW:
       case BRISK_LANE_ATAN2: {
-        float lanes[CHUNK_VECTORS * LANES] = {0};
+        alignas(vfloat) float lanes[CHUNK_VECTORS * LANES];
         UNROLL for (int64_t i = 0; i < vectors; i++) vstore(lanes + i * LANES, accumulator[i]);
-        apply_libm(next->opcode, lanes, slot, count);
+        ISA_SYMBOL(brisk_apply_function)(next->opcode, lanes, slot, count);
         EACH(vload(lanes + i * LANES));
       }
       case BRISK_LANE_ADD: EACH(a + B);
@@ -116,31 +108,51 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_SHIFT_LEFT: EACH(((vuint)a << ((vuint)B & 31)) & (vuint)((vuint)B < 32));
       case BRISK_LANE_SHIFT_RIGHT: EACH(((vuint)a >> ((vuint)B & 31)) & (vuint)((vuint)B < 32));
 
-      case BRISK_LANE_FLOAT_TO_INT: EACH(vtruncate(a));
       case BRISK_LANE_FLOAT_TO_BOOL: EACH(a != 0);
       case BRISK_LANE_INT_TO_FLOAT: EACH(__builtin_convertvector((vint)a, vfloat));
       case BRISK_LANE_INT_TO_BOOL: EACH((vint)a != 0);
       case BRISK_LANE_UINT_TO_FLOAT: EACH(__builtin_convertvector((vuint)a, vfloat));
       case BRISK_LANE_BOOL_TO_FLOAT: EACH((vint)a & (vint)vsplat(1));
+      default: __builtin_unreachable();
     }
   }
 }
 
-static __attribute__((noinline)) void run_vectors(const brisk_instruction_t* program,
-                                                  const brisk_slot_t* slots, int64_t first,
-                                                  int64_t end) {
-  for (; first < end; first += LANES) {
-    run_chunk(program, slots, first, 1, (int)brisk_min(LANES, end - first));
+typedef struct {
+  const brisk_instruction_t* program;
+  const brisk_slot_t* slots;
+  int64_t count;
+  int64_t columns;
+  int64_t starts[BRISK_PACE_STILL + 1];  // of the next chunk, by pace
+} run_t;
+
+ALWAYS_INLINE void run_chunks(run_t* run, int vectors) {
+  int64_t lanes = (int64_t)vectors * LANES;
+  int64_t row_step = lanes < run->columns ? lanes : lanes % run->columns;
+  int64_t* starts = run->starts;
+  for (int64_t left;
+       (left = run->count - starts[BRISK_PACE_STREAM]) >= (vectors > 1 ? lanes : 1);) {
+    run_chunk(run->program, run->slots, starts, vectors, (int)brisk_min(lanes, left));
+    starts[BRISK_PACE_STREAM] += lanes;
+    starts[BRISK_PACE_ROW] += row_step;
+    if (starts[BRISK_PACE_ROW] >= run->columns) starts[BRISK_PACE_ROW] -= run->columns;
   }
 }
 
+static __attribute__((noinline)) void run_whole_chunks(run_t* run) {
+  run_chunks(run, CHUNK_VECTORS);
+}
+static __attribute__((noinline)) void run_short_chunks(run_t* run) {
+  run_chunks(run, SHORT_VECTORS);
+}
+static __attribute__((noinline)) void run_vectors(run_t* run) { run_chunks(run, 1); }
+
 void ISA_SYMBOL(brisk_machine_run)(const brisk_instruction_t* program, const brisk_slot_t* slots,
-                                   int64_t count) {
-  enum { CHUNK = CHUNK_VECTORS * LANES };
-  _Static_assert(BRISK_CHUNK_LANES % CHUNK == 0, "a periodic slot must hold whole chunks");
-  int64_t first = 0;
-  for (; first + CHUNK <= count; first += CHUNK) {
-    run_chunk(program, slots, first, CHUNK_VECTORS, CHUNK);
-  }
-  run_vectors(program, slots, first, count);
+                                   int64_t count, int64_t columns) {
+  enum { CHUNK = CHUNK_VECTORS * LANES, SHORT_CHUNK = SHORT_VECTORS * LANES };
+  _Static_assert(BRISK_CHUNK_LANES % CHUNK == 0, "a slot must hold whole chunks");
+  run_t run = {program, slots, count, columns, {0}};
+  if (count >= CHUNK) run_whole_chunks(&run);
+  if (count % CHUNK >= SHORT_CHUNK) run_short_chunks(&run);
+  if (count % SHORT_CHUNK) run_vectors(&run);
 }

@@ -83,6 +83,13 @@ ALWAYS_INLINE vfloat vexpm1(vfloat x) {
   return vcopysign(vselect(exponent == 0, fraction, scaled), x);
 }
 
+ALWAYS_INLINE vfloat velu(vfloat x) {
+  vint exponent;
+  vfloat fraction = vexp_parts(vgreater(vsplat(-20), x), &exponent);
+  vfloat scale = vpower_of_two(exponent);
+  return vselect(x < 0, vfma(scale, fraction, scale - 1), x);
+}
+
 ALWAYS_INLINE vfloat vtanh(vfloat x) {
   vint exponent;
   vfloat fraction = vexp_parts(2 * vclamp(vabs(x), 0, 10), &exponent);

@@ -38,16 +38,14 @@ def threshold(x: Any, threshold: Any, default_value: Any) -> Tensor:
     return knp.where(x > threshold, x, default_value)
 
 
-def _times(x: Tensor, factor: Any) -> Tensor:
-    return x if isinstance(factor, int | float) and factor == 1 else x * factor
-
-
 def _exponential_unit(x: Any, height: Any, rate: Any) -> Tensor:
     x = to_float(x)
+    if isinstance(height, int | float) and height == rate == 1:
+        return ir.apply("elu", x)
     is_positive = x > 0
     # An overflow in the unused branch would still turn the gradient into NaN.
-    exponent = _times(knp.where(is_positive, 0, x), rate)
-    return knp.where(is_positive, x, _times(knp.expm1(exponent), height))
+    exponent = knp.where(is_positive, 0, x) * rate
+    return knp.where(is_positive, x, knp.expm1(exponent) * height)
 
 
 def elu(x: Any, alpha: Any = 1.0) -> Tensor:
