@@ -231,4 +231,9 @@ void brisk_pool_destroy(brisk_pool_t* pool) {
   brisk_free(pool);
 }
 
+brisk_pool_t* brisk_pool_of_caller(void) {
+  static brisk_pool_t pool = {.threads = 1};
+  return &pool;
+}
+
 int brisk_pool_threads(const brisk_pool_t* pool) { return pool->threads; }

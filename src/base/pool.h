@@ -19,6 +19,9 @@ BRISK_MUST_USE brisk_status_t brisk_pool_create(int threads, brisk_pool_t** pool
 void brisk_pool_destroy(brisk_pool_t* pool);
 int brisk_pool_threads(const brisk_pool_t* pool);
 
+// A pool of one thread, whoever calls, for use inside a task of another. It needs no holding.
+brisk_pool_t* brisk_pool_of_caller(void);
+
 // Takes the pool for the calling thread, waiting for any other holder. Until the release, the
 // caller has the workers' floating-point mode, so a result does not depend on who computes it.
 // A fork waits for the release.

@@ -1,11 +1,10 @@
 #include "cpu/program.h"
 
-#include <string.h>
-
 #include "base/allocator.h"
-#include "cpu/control_flow.h"
+#include "cpu/control_flow/control_flow.h"
+#include "cpu/control_flow/repetition.h"
 #include "cpu/fusion/loop.h"
-#include "cpu/legalize.h"
+#include "cpu/passes/passes.h"
 #include "passes/simplify.h"
 
 static brisk_status_t plan_steps(brisk_cpu_program_t* program, const brisk_schedule_t* schedule,
@@ -19,10 +18,9 @@ static brisk_status_t plan_steps(brisk_cpu_program_t* program, const brisk_sched
     brisk_step_t* step = &program->steps[i];
     if (node->body) {
       brisk_cpu_program_t* body = NULL;
-      BRISK_TRY(brisk_cpu_program_create(node->body, planner->isa, planner->threads, &body));
+      BRISK_TRY(brisk_plan_control_flow(planner, group, &body, step));
       body->next_body = program->first_body;
       program->first_body = body;
-      BRISK_TRY(brisk_plan_control_flow(planner, group, body, step));
     } else {
       BRISK_TRY(group->is_fused_loop ? brisk_plan_loop(planner, schedule, group, step)
                                      : brisk_plan_node(planner, node, step));
@@ -36,7 +34,11 @@ static brisk_status_t adopt_plan(brisk_cpu_program_t* program, const brisk_memor
   size_t access_count = 0;
   size_t scratch_bytes = 0;
   for (int i = 0; i < program->step_count; i++) {
-    const brisk_step_t* step = &program->steps[i];
+    brisk_step_t* step = &program->steps[i];
+    if (step->repeated && step->repeated->problem.repetition == BRISK_SAME_B) {
+      step->prepared_offset = program->prepared_bytes;
+      program->prepared_bytes += brisk_align(step->repeated->kept_bytes);
+    }
     access_count += step->access_count;
     program->can_fail |= step->can_fail;
     if (step->scratch_bytes > scratch_bytes) scratch_bytes = step->scratch_bytes;
@@ -61,19 +63,28 @@ static brisk_status_t adopt_plan(brisk_cpu_program_t* program, const brisk_memor
   return BRISK_OK;
 }
 
-static brisk_status_t compile(const brisk_graph_t* graph, const brisk_isa_t* isa, int threads,
+typedef struct {
+  const brisk_isa_t* isa;
+  int threads;
+  const brisk_repetition_t* repetitions;  // NULL unless it is a body
+} target_t;
+
+static brisk_status_t compile(const brisk_graph_t* graph, const target_t* target,
                               brisk_arena_t* temporaries, brisk_cpu_program_t* program) {
-  bool is_tuned = isa->lanes != NULL;
-  // The reference loops get the graph as it is, so that they check legalizing too.
-  brisk_graph_t* legal = NULL;
-  if (is_tuned) BRISK_TRY(brisk_cpu_legalize(graph, &legal));
-  brisk_status_t status = brisk_graph_simplify(legal ? legal : graph, &program->graph);
-  brisk_graph_destroy(legal);
-  BRISK_TRY(status);
+  bool is_tuned = target->isa->lanes != NULL;
+  // The reference loops get the graph as it is, so that they check the passes too.
+  BRISK_TRY(is_tuned ? brisk_cpu_optimize(graph, target->threads, target->repetitions != NULL,
+                                          &program->graph)
+                     : brisk_graph_simplify(graph, &program->graph));
 
   brisk_schedule_t schedule;
   BRISK_TRY(brisk_schedule_make(program->graph, is_tuned, temporaries, &schedule));
-  brisk_planner_t planner = {isa, threads, &program->arena, schedule.sources};
+  brisk_planner_t planner = {target->isa, target->threads, &program->arena, schedule.sources, NULL};
+  if (target->repetitions) {
+    planner.repetitions =
+        brisk_find_repetitions(program->graph, schedule.sources, target->repetitions, temporaries);
+    if (!planner.repetitions) return brisk_out_of_memory("a program's steps");
+  }
   BRISK_TRY(plan_steps(program, &schedule, &planner));
   brisk_memory_plan_t plan;
   BRISK_TRY(brisk_plan_memory(program->graph, schedule.sources, program->steps, program->step_count,
@@ -81,19 +92,26 @@ static brisk_status_t compile(const brisk_graph_t* graph, const brisk_isa_t* isa
   return adopt_plan(program, &plan);
 }
 
-brisk_status_t brisk_cpu_program_create(const brisk_graph_t* graph, const brisk_isa_t* isa,
-                                        int threads, brisk_cpu_program_t** program) {
+brisk_status_t brisk_cpu_body_create(const brisk_graph_t* graph, const brisk_isa_t* isa,
+                                     int threads, const brisk_repetition_t* repetitions,
+                                     brisk_cpu_program_t** body) {
   brisk_cpu_program_t* created = brisk_allocate(1, sizeof *created);
   if (!created) return brisk_out_of_memory("a program");
   brisk_arena_t temporaries = {0};
-  brisk_status_t status = compile(graph, isa, threads, &temporaries, created);
+  brisk_status_t status =
+      compile(graph, &(target_t){isa, threads, repetitions}, &temporaries, created);
   brisk_arena_release(&temporaries);
   if (status) {
     brisk_cpu_program_destroy(created);
     return status;
   }
-  *program = created;
+  *body = created;
   return BRISK_OK;
+}
+
+brisk_status_t brisk_cpu_program_create(const brisk_graph_t* graph, const brisk_isa_t* isa,
+                                        int threads, brisk_cpu_program_t** program) {
+  return brisk_cpu_body_create(graph, isa, threads, NULL, program);
 }
 
 void brisk_cpu_program_destroy(brisk_cpu_program_t* program) {
@@ -105,29 +123,4 @@ void brisk_cpu_program_destroy(brisk_cpu_program_t* program) {
   brisk_graph_destroy(program->graph);
   brisk_arena_release(&program->arena);
   brisk_free(program);
-}
-
-static void* address_of(const brisk_place_t* place, void* const* ports, char* memory) {
-  if (place->port == BRISK_IN_ARENA) return memory + place->offset;
-  return (char*)(place->port == BRISK_IN_CONSTANT ? place->constant : ports[place->port]) +
-         place->offset;
-}
-
-brisk_status_t brisk_cpu_program_run(const brisk_cpu_program_t* program, void* memory,
-                                     brisk_pool_t* pool) {
-  brisk_workspace_t workspace = {pool, (char*)memory + program->scratch_offset, NULL};
-  void** ports = brisk_cpu_program_ports(program, memory);
-  void** data = ports + program->graph->parameters.count + program->graph->outputs.count;
-  const brisk_place_t* place = program->places;
-  for (int s = 0; s < program->step_count; s++) {
-    const brisk_step_t* step = &program->steps[s];
-    for (int i = 0; i < step->access_count; i++) data[i] = address_of(place++, ports, memory);
-    BRISK_TRY(step->run(step->plan, data, &workspace));
-  }
-  for (int i = 0; i < program->move_count; i++) {
-    const brisk_move_t* move = &program->moves[i];
-    memcpy(address_of(&move->to, ports, memory), address_of(&move->from, ports, memory),
-           move->bytes);
-  }
-  return BRISK_OK;
 }

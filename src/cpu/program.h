@@ -21,6 +21,7 @@ typedef struct brisk_cpu_program {
   size_t scratch_offset;
   size_t pointers_offset;
   size_t memory_bytes;
+  size_t prepared_bytes;  // of a body: what its kernels make once, before the first turn
 } brisk_cpu_program_t;
 
 BRISK_MUST_USE brisk_status_t brisk_cpu_program_create(const brisk_graph_t* graph,
@@ -37,5 +38,22 @@ static inline void** brisk_cpu_program_ports(const brisk_cpu_program_t* program,
 // The pool must be held.
 BRISK_MUST_USE brisk_status_t brisk_cpu_program_run(const brisk_cpu_program_t* program,
                                                     void* memory, brisk_pool_t* pool);
+
+// The program of a loop's body. For `repetitions`, see brisk_find_repetitions.
+BRISK_MUST_USE brisk_status_t brisk_cpu_body_create(const brisk_graph_t* graph,
+                                                    const brisk_isa_t* isa, int threads,
+                                                    const brisk_repetition_t* repetitions,
+                                                    brisk_cpu_program_t** body);
+
+// The kernel that adds to this port, where the port is a running sum. Else NULL.
+const brisk_dense_step_t* brisk_cpu_body_summer(const brisk_cpu_program_t* body, int port);
+
+// Reads only the arguments that are the same in all turns.
+void brisk_cpu_body_prepare(const brisk_cpu_program_t* body, void* const* arguments, void* prepared,
+                            brisk_pool_t* pool);
+
+// One turn. The workspace's scratch is the run's memory.
+BRISK_MUST_USE brisk_status_t brisk_cpu_body_run(const brisk_cpu_program_t* body,
+                                                 const brisk_workspace_t* turn);
 
 #endif  // BRISK_CPU_PROGRAM_H_

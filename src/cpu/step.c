@@ -10,8 +10,7 @@
 typedef struct {
   const brisk_node_t* node;
   const brisk_isa_t* isa;
-  const brisk_dense_kernel_t* kernel;
-  brisk_problem_t problem;
+  brisk_dense_step_t dense;
   brisk_copy_t* copies;  // one for each input
 } plan_t;
 
@@ -26,7 +25,8 @@ static brisk_status_t run_dense(const void* context, void* const* data,
                                 const brisk_workspace_t* workspace) {
   const plan_t* plan = context;
   int inputs = plan->node->input_count;
-  plan->kernel->run(&plan->problem, data[0], inputs > 1 ? data[1] : NULL, data[inputs], workspace);
+  plan->dense.kernel->run(&plan->dense.problem, data[0], inputs > 1 ? data[1] : NULL, data[inputs],
+                          workspace);
   return BRISK_OK;
 }
 
@@ -71,7 +71,7 @@ static void arg_extreme_task(void* context, int64_t task, int thread) {
 
 static brisk_status_t run_in_blocks(const void* context, void* const* data,
                                     const brisk_workspace_t* workspace) {
-  enum { TASK_ELEMENTS = 64 * BRISK_CHUNK_LANES };
+  enum { TASK_ELEMENTS = 32 * BRISK_CHUNK_LANES };
   const plan_t* plan = context;
   bool is_random = plan->node->op == BRISK_OP_RANDOM_BITS;
   job_t job = {plan, data, brisk_type_elements(&plan->node->type), TASK_ELEMENTS};
@@ -153,6 +153,16 @@ static bool has_float32_inputs(const brisk_node_t* node) {
   return true;
 }
 
+static bool try_repetition(brisk_dense_step_t* dense, brisk_repetition_t repetition) {
+  size_t (*kept_bytes)(const brisk_problem_t*) =
+      repetition == BRISK_SAME_B ? dense->kernel->prepared_bytes : dense->kernel->sum_bytes;
+  if (repetition == BRISK_ONCE || !kept_bytes) return false;
+  dense->problem.repetition = repetition;
+  dense->kept_bytes = kept_bytes(&dense->problem);
+  if (dense->kept_bytes == 0) dense->problem.repetition = BRISK_ONCE;
+  return dense->kept_bytes > 0;
+}
+
 static void choose_tuned_kernel(const brisk_planner_t* planner, plan_t* plan, brisk_step_t* step) {
   const brisk_node_t* node = plan->node;
   if (node->op == BRISK_OP_RANDOM_BITS) step->run = run_in_blocks;
@@ -161,16 +171,20 @@ static void choose_tuned_kernel(const brisk_planner_t* planner, plan_t* plan, br
       brisk_node_int(node, 0) == node->type.rank) {
     step->run = run_in_blocks;
   }
-  plan->kernel = dense_kernel_for(planner->isa->dense, node->op);
-  if (!plan->kernel) return;
+  brisk_dense_step_t* dense = &plan->dense;
+  dense->kernel = dense_kernel_for(planner->isa->dense, node->op);
+  if (!dense->kernel) return;
   if (node->op == BRISK_OP_DOT) {
-    plan->problem.matmul = matmul_of(node);
+    dense->problem.matmul = matmul_of(node);
   } else {
-    plan->problem.geometry = brisk_node_geometry(node);
+    dense->problem.geometry = brisk_node_geometry(node);
   }
   step->run = run_dense;
-  if (plan->kernel->scratch_bytes) {
-    step->scratch_bytes = plan->kernel->scratch_bytes(&plan->problem, planner->threads);
+  if (planner->repetitions && try_repetition(dense, planner->repetitions[node->value])) {
+    step->repeated = dense;
+  }
+  if (dense->kernel->scratch_bytes) {
+    step->scratch_bytes = dense->kernel->scratch_bytes(&dense->problem, planner->threads);
   }
 }
 

@@ -38,12 +38,20 @@ typedef brisk_status_t brisk_step_fn(const void* plan, void* const* data,
                                      const brisk_workspace_t* workspace);
 
 typedef struct {
+  const brisk_dense_kernel_t* kernel;
+  brisk_problem_t problem;
+  size_t kept_bytes;  // of what it has prepared, or of its sum
+} brisk_dense_step_t;
+
+typedef struct {
   brisk_step_fn* run;
   const void* plan;
   int access_count;
   brisk_access_t* accesses;
   size_t scratch_bytes;
   bool can_fail;
+  const brisk_dense_step_t* repeated;  // NULL unless it keeps work out of a loop
+  size_t prepared_offset;
 } brisk_step_t;
 
 // What planning a step takes. Plans live in the arena, and may point into the graph.
@@ -51,7 +59,8 @@ typedef struct {
   const brisk_isa_t* isa;
   int threads;
   brisk_arena_t* arena;
-  const brisk_source_t* sources;  // by value
+  const brisk_source_t* sources;          // by value
+  const brisk_repetition_t* repetitions;  // likewise; NULL outside a loop
 } brisk_planner_t;
 
 // For an operand that is dense: its data then points to its first element.

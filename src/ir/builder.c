@@ -136,6 +136,18 @@ brisk_value_t brisk_build_broadcast(brisk_graph_t* graph, brisk_value_t x, brisk
   return brisk_graph_apply(graph, BRISK_OP_BROADCAST, &x, 1, (brisk_ints_t[]){shape, axes}, 2);
 }
 
+brisk_value_t brisk_build_repeat(brisk_graph_t* graph, brisk_value_t x, int64_t count) {
+  const brisk_type_t* type = &brisk_graph_node(graph, x)->type;
+  int64_t shape[BRISK_MAX_RANK + 1] = {count};
+  int64_t axes[BRISK_MAX_RANK];
+  for (int axis = 0; axis < type->rank; axis++) {
+    shape[axis + 1] = type->shape[axis];
+    axes[axis] = axis + 1;
+  }
+  return brisk_build_broadcast(graph, x, (brisk_ints_t){shape, type->rank + 1},
+                               (brisk_ints_t){axes, type->rank});
+}
+
 brisk_value_t brisk_build_full(brisk_graph_t* graph, const brisk_type_t* type, double number) {
   return brisk_build_broadcast(graph, brisk_graph_scalar(graph, type->dtype, number),
                                brisk_type_shape(type), BRISK_NO_INTS);

@@ -22,6 +22,9 @@ brisk_value_t brisk_build_pad(brisk_graph_t* graph, brisk_value_t x, double numb
 brisk_value_t brisk_build_loop_result(brisk_graph_t* graph, brisk_value_t loop,
                                       brisk_loop_result_t kind, int index);
 
+// x, `count` times along a new first axis.
+brisk_value_t brisk_build_repeat(brisk_graph_t* graph, brisk_value_t x, int64_t count);
+
 // Elements `start` to `limit` - 1 of one axis.
 brisk_value_t brisk_build_slice_axis(brisk_graph_t* graph, brisk_value_t x, int axis, int64_t start,
                                      int64_t limit);

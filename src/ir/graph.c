@@ -159,6 +159,21 @@ void brisk_graph_update(brisk_graph_t* graph, brisk_value_t parameter, brisk_val
   }
 }
 
+bool brisk_graph_has_updates(const brisk_graph_t* graph) {
+  for (int i = 0; i < graph->updates.count; i++) {
+    if (graph->updates.at[i]) return true;
+  }
+  return false;
+}
+
+int brisk_graph_most_inputs(const brisk_graph_t* graph) {
+  int most = 0;
+  for (int value = 0; value < graph->nodes.count; value++) {
+    if (graph->nodes.at[value]->input_count > most) most = graph->nodes.at[value]->input_count;
+  }
+  return most;
+}
+
 bool* brisk_graph_find_live(const brisk_graph_t* graph, brisk_arena_t* arena) {
   bool* live = brisk_arena_allocate(arena, graph->nodes.count, sizeof *live);
   if (!live) return NULL;

@@ -41,6 +41,11 @@ const brisk_node_t* brisk_graph_node(brisk_graph_t* graph, brisk_value_t value);
 // Adds a deep copy of `draft`, whose inputs are nodes of this graph, with its inferred type.
 brisk_value_t brisk_graph_append(brisk_graph_t* graph, const brisk_node_t* draft);
 
+bool brisk_graph_has_updates(const brisk_graph_t* graph);
+
+// Of any one node.
+int brisk_graph_most_inputs(const brisk_graph_t* graph);
+
 // One flag for each node: whether an output or an update needs it. NULL if memory ran out.
 bool* brisk_graph_find_live(const brisk_graph_t* graph, brisk_arena_t* arena);
 

@@ -64,15 +64,16 @@ brisk_status_t brisk_infer_loop_result(const brisk_node_t* node, brisk_type_t* t
   int64_t kind = brisk_node_int(node, BRISK_RESULT_KIND);
   int64_t index = brisk_node_int(node, BRISK_RESULT_INDEX);
   bool is_scan = loop->op == BRISK_OP_SCAN;
-  BRISK_REQUIRE(kind == BRISK_LOOP_FINAL ||
-                    (is_scan && (kind == BRISK_LOOP_OUTPUTS || kind == BRISK_LOOP_HISTORY)),
+  bool is_output = brisk_result_is_of_output(kind);
+  BRISK_REQUIRE(kind == BRISK_LOOP_FINAL || (is_scan && (is_output || kind == BRISK_LOOP_HISTORY)),
                 "the loop has no results of this kind");
-  bool is_output = kind == BRISK_LOOP_OUTPUTS;
   const brisk_node_list_t* list = is_output ? &loop->body->outputs : &loop->body->parameters;
   int64_t first = is_scan && !is_output ? brisk_node_int(loop, BRISK_SCAN_SEQUENCES) : 0;
   BRISK_REQUIRE(index >= first && index < list->count, "the index must be in [%" PRId64 ", %d)",
                 first, list->count);
   *type = list->at[index]->type;
-  if (kind == BRISK_LOOP_FINAL) return BRISK_OK;
+  BRISK_REQUIRE(kind != BRISK_LOOP_SUM || brisk_dtype_is_float(type->dtype),
+                "only floats can be summed");
+  if (kind == BRISK_LOOP_FINAL || kind == BRISK_LOOP_SUM) return BRISK_OK;
   return stack(&list->at[index]->type, brisk_node_int(loop, BRISK_SCAN_LENGTH), type);
 }

@@ -2,6 +2,8 @@
 #ifndef BRISK_IR_NODE_H_
 #define BRISK_IR_NODE_H_
 
+#include <stdbool.h>
+
 #include "brisk/graph.h"
 
 typedef struct brisk_node {
@@ -40,6 +42,11 @@ enum { BRISK_WINDOW_GROUPS = BRISK_WINDOW_SIZE };  // a convolution's size is it
 // For an attribute that is a list of one.
 static inline int64_t brisk_node_int(const brisk_node_t* node, int attribute) {
   return node->attributes[attribute].at[0];
+}
+
+// Whether the index of this kind of loop result counts the body's outputs, or else its parameters.
+static inline bool brisk_result_is_of_output(int64_t kind) {
+  return kind == BRISK_LOOP_OUTPUTS || kind == BRISK_LOOP_SUM;
 }
 
 static inline const brisk_type_t* brisk_node_input_type(const brisk_node_t* node, int input) {

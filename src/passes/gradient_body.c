@@ -41,7 +41,7 @@ typedef struct {
   brisk_graph_t* body;
   brisk_value_t* inputs;
   brisk_value_t* arguments;  // these three and the seeds' slices are values of `body`
-  brisk_value_t* totals;     // the gradient so far, as state
+  brisk_value_t* totals;     // the state's gradient so far
   brisk_value_t* turn_gradients;
 } backward_t;
 
@@ -128,7 +128,7 @@ static void pass_in_the_rest(backward_t* backward) {
   for (int i = backward->sequences; i < backward->forward->parameters.count; i++) {
     const brisk_node_t* input = fan->node->inputs[i];
     if (!is_state(backward, i)) backward->arguments[i] = pass_in(backward, input->value, input);
-    if (!needs_gradient(backward, i)) continue;
+    if (!is_state(backward, i) || !needs_gradient(backward, i)) continue;
     brisk_value_t start = backward->seeds[BRISK_LOOP_FINAL][i];
     if (start == BRISK_NO_VALUE) start = brisk_build_full(fan->graph, &input->type, 0);
     backward->totals[i] = pass_in(backward, start, input);
@@ -183,12 +183,10 @@ static void build_backward_scan(backward_t* backward) {
   for (int i = 0; i < count; i++) {
     if (!needs_gradient(backward, i)) continue;
     brisk_value_t gradient = backward->turn_gradients[i];
-    if (i < backward->sequences) {
-      brisk_graph_output(body, gradient);
-    } else {
-      if (!is_state(backward, i))
-        gradient = brisk_add_gradients(body, backward->totals[i], gradient);
+    if (is_state(backward, i)) {
       brisk_graph_update(body, backward->totals[i], gradient);
+    } else {
+      brisk_graph_output(body, gradient);
     }
   }
 
@@ -198,11 +196,30 @@ static void build_backward_scan(backward_t* backward) {
                                               body->parameters.count, attributes, 3);
   for (int i = 0, outputs = 0; i < count && !fan->graph->status; i++) {
     if (!needs_gradient(backward, i)) continue;
-    fan->shares[i] = i < backward->sequences
-                         ? brisk_build_loop_result(fan->graph, scan, BRISK_LOOP_OUTPUTS, outputs++)
-                         : brisk_build_loop_result(fan->graph, scan, BRISK_LOOP_FINAL,
-                                                   body->nodes.at[backward->totals[i]]->parameter);
+    if (is_state(backward, i)) {
+      int total = body->nodes.at[backward->totals[i]]->parameter;
+      fan->shares[i] = brisk_build_loop_result(fan->graph, scan, BRISK_LOOP_FINAL, total);
+      continue;
+    }
+    brisk_loop_result_t kind = i < backward->sequences ? BRISK_LOOP_OUTPUTS : BRISK_LOOP_SUM;
+    fan->shares[i] =
+        brisk_add_gradients(fan->graph, backward->seeds[BRISK_LOOP_FINAL][i],
+                            brisk_build_loop_result(fan->graph, scan, kind, outputs++));
   }
+}
+
+// Every turn's output gets the gradient of their sum.
+static void add_seed(const backward_t* backward, const brisk_seed_t* seed) {
+  brisk_graph_t* graph = backward->fan->graph;
+  int64_t kind = brisk_node_int(seed->result, BRISK_RESULT_KIND);
+  brisk_value_t gradient = seed->gradient;
+  if (kind == BRISK_LOOP_SUM) {
+    kind = BRISK_LOOP_OUTPUTS;
+    gradient =
+        brisk_build_repeat(graph, gradient, brisk_node_int(backward->fan->node, BRISK_SCAN_LENGTH));
+  }
+  brisk_value_t* total = &backward->seeds[kind][brisk_node_int(seed->result, BRISK_RESULT_INDEX)];
+  *total = brisk_add_gradients(graph, *total, gradient);
 }
 
 void brisk_loop_gradient(const brisk_fan_t* fan, const brisk_seed_t* seeds) {
@@ -228,11 +245,7 @@ void brisk_loop_gradient(const brisk_fan_t* fan, const brisk_seed_t* seeds) {
       .turn_gradients = no_values(fan, count)};
   brisk_graph_fail(fan->graph, brisk_graph_create(&backward.body));
   if (!fan->graph->status) {
-    for (; seeds; seeds = seeds->next) {
-      brisk_value_t* of_kind = backward.seeds[brisk_node_int(seeds->result, BRISK_RESULT_KIND)];
-      brisk_value_t* seed = &of_kind[brisk_node_int(seeds->result, BRISK_RESULT_INDEX)];
-      *seed = brisk_add_gradients(fan->graph, *seed, seeds->gradient);
-    }
+    for (; seeds; seeds = seeds->next) add_seed(&backward, seeds);
     build_backward_scan(&backward);
   }
   brisk_graph_destroy(backward.body);

@@ -1,5 +1,6 @@
 #include "passes/rewrite.h"
 
+#include "ir/op_table.h"
 #include "ir/type.h"
 
 static brisk_value_t keep(void* context, brisk_graph_t* target, const brisk_node_t* draft) {
@@ -45,6 +46,14 @@ const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph
   const brisk_value_t* mapped = copy_nodes(source, arguments, keep, NULL, arena, target);
   if (!mapped) brisk_graph_fail(target, brisk_out_of_memory("a pass"));
   return target->status ? NULL : mapped;
+}
+
+brisk_value_t brisk_graph_append_like(brisk_graph_t* target, const brisk_node_t* node,
+                                      const brisk_value_t* inputs) {
+  brisk_graph_set_label(target, node->label);
+  if (node->op == BRISK_OP_CONSTANT) return brisk_graph_append(target, node);
+  return brisk_graph_apply_body(target, node->op, node->body, inputs, node->input_count,
+                                node->attributes, brisk_op_attribute_count(node->op));
 }
 
 static brisk_status_t copy_graph(const brisk_graph_t* source, brisk_rewrite_fn* rule, void* context,

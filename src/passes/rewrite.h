@@ -20,4 +20,8 @@ BRISK_MUST_USE brisk_status_t brisk_graph_rewrite(const brisk_graph_t* source,
 const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph_t* source,
                                         const brisk_value_t* arguments, brisk_arena_t* arena);
 
+// Adds a node like one of another graph, with its label but with these inputs. Not for parameters.
+brisk_value_t brisk_graph_append_like(brisk_graph_t* target, const brisk_node_t* node,
+                                      const brisk_value_t* inputs);
+
 #endif  // BRISK_PASSES_REWRITE_H_

@@ -192,7 +192,7 @@ static void test_convolution_and_pooling(void** state) {
   }
 }
 
-// The state takes h = tanh(h * w + x), and all three kinds of result count.
+// The state takes h = tanh(h * w + x), and all four kinds of result count.
 static void test_scan_in_both_directions(void** state) {
   (void)state;
   brisk_graph_t* body = NULL;
@@ -213,6 +213,8 @@ static void test_scan_in_both_directions(void** state) {
     brisk_value_t y = brisk_graph_binary(
         trial.graph, BRISK_OP_MUL, brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_FINAL, 1),
         brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_OUTPUTS, 0));
+    y = brisk_graph_binary(trial.graph, BRISK_OP_MUL, y,
+                           brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_SUM, 0));
     expect_gradient(&trial, brisk_graph_binary(
                                 trial.graph, BRISK_OP_MUL, y,
                                 brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_HISTORY, 1)));

@@ -1,11 +1,18 @@
 cmocka = dependency('cmocka')
-harness = static_library('harness', 'harness.c', include_directories: includes, dependencies: cmocka)
+harness = static_library(
+  'harness',
+  'harness.c',
+  'random_graph.c',
+  include_directories: includes,
+  dependencies: cmocka,
+)
 
 foreach name : [
   'dense_kernels',
   'dense_repetition',
   'base',
   'control_flow',
+  'cpu_passes',
   'device',
   'elementwise',
   'fusion',

@@ -1,6 +1,5 @@
-#include "cpu/legalize.h"
-
 #include "base/allocator.h"
+#include "cpu/passes/passes.h"
 #include "cpu/reference/reference.h"
 #include "ir/builder.h"
 #include "ir/op_table.h"

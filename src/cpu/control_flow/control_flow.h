@@ -1,0 +1,48 @@
+// A scan or a while loop as a step. Its body is a program of its own. The turns of a scan with no
+// state are shared among the threads, each of which then runs the whole body alone.
+#ifndef BRISK_CPU_CONTROL_FLOW_CONTROL_FLOW_H_
+#define BRISK_CPU_CONTROL_FLOW_CONTROL_FLOW_H_
+
+#include "cpu/fusion/schedule.h"
+#include "cpu/program.h"
+
+// The caller keeps `body`, and destroys it after the step's last run.
+BRISK_MUST_USE brisk_status_t brisk_plan_control_flow(const brisk_planner_t* planner,
+                                                      const brisk_group_t* group,
+                                                      brisk_cpu_program_t** body,
+                                                      brisk_step_t* step);
+
+// The rest is shared by the planning and the running.
+
+enum { BRISK_UNUSED = -1 };
+
+// One parameter or output of the body. The step's accesses are its inputs, then its results.
+typedef struct {
+  const brisk_type_t* type;
+  size_t bytes;
+  int final;  // the accesses that take its results, or BRISK_UNUSED
+  int stacked;
+  int summed;
+  bool is_private;  // state, or an output that has nowhere else to go
+  size_t private_offset;
+  const brisk_dense_step_t* summer;  // the kernel that adds to the sum itself, or NULL
+  size_t sum_offset;
+  size_t sum_bytes;
+} brisk_body_port_t;
+
+// The scratch holds what the body's kernels prepared, then a part for each task with its status
+// and its sums, then a part for each thread with the body's memory and the private ports.
+typedef struct {
+  const brisk_node_t* node;
+  const brisk_cpu_program_t* body;
+  const brisk_lane_kernels_t* lanes;
+  brisk_body_port_t* ports;
+  int port_count;
+  int64_t task_count;
+  size_t task_bytes;
+  size_t thread_bytes;
+} brisk_control_flow_t;
+
+brisk_step_fn brisk_control_flow_run;
+
+#endif  // BRISK_CPU_CONTROL_FLOW_CONTROL_FLOW_H_

@@ -1,0 +1,112 @@
+#include "base/allocator.h"
+#include "base/integers.h"
+#include "cpu/control_flow/control_flow.h"
+#include "ir/type.h"
+
+enum {
+  // A turn with a larger tensor keeps the threads busy by itself, and in less memory.
+  LARGEST_SHARED_TURN = 1 << 20,
+  // More tasks than threads even out the load, but each has sums of its own to clear and add up.
+  MOST_TASKS_A_THREAD = 4,
+  TURNS_WORTH_A_SUM = 8,
+};
+
+// Simplifying has left at most one node for each result.
+static void connect_results(const brisk_group_t* group, brisk_body_port_t* ports,
+                            brisk_step_t* step) {
+  for (const brisk_member_t* member = group->first->next; member; member = member->next) {
+    int64_t kind = brisk_node_int(member->node, BRISK_RESULT_KIND);
+    brisk_body_port_t* port = &ports[brisk_node_int(member->node, BRISK_RESULT_INDEX)];
+    if (brisk_result_is_of_output(kind)) port += group->first->node->input_count;
+    int* access = kind == BRISK_LOOP_SUM ? &port->summed : &port->stacked;
+    *(kind == BRISK_LOOP_FINAL ? &port->final : access) = step->access_count;
+    step->accesses[step->access_count++] =
+        (brisk_access_t){.value = member->node->value, .is_write = true};
+  }
+}
+
+static int64_t count_tasks(const brisk_node_t* node, int threads) {
+  const brisk_graph_t* body = node->body;
+  if (node->op != BRISK_OP_SCAN || threads == 1 || brisk_graph_has_updates(body)) return 1;
+  for (int value = 0; value < body->nodes.count; value++) {
+    if (brisk_type_elements(&body->nodes.at[value]->type) > LARGEST_SHARED_TURN) return 1;
+  }
+  int64_t turns_a_thread = brisk_node_int(node, BRISK_SCAN_LENGTH) / threads;
+  if (turns_a_thread == 0) return 1;
+  return threads * brisk_clamp(turns_a_thread / TURNS_WORTH_A_SUM, 1, MOST_TASKS_A_THREAD);
+}
+
+static brisk_repetition_t repetition_of(const brisk_control_flow_t* plan, int index) {
+  const brisk_node_t* node = plan->node;
+  const brisk_body_port_t* port = &plan->ports[index];
+  if (index >= node->input_count) {
+    return port->summed != BRISK_UNUSED && port->stacked == BRISK_UNUSED ? BRISK_SUMMED
+                                                                         : BRISK_ONCE;
+  }
+  bool is_sequence =
+      node->op == BRISK_OP_SCAN && index < brisk_node_int(node, BRISK_SCAN_SEQUENCES);
+  return is_sequence || node->body->updates.at[index] ? BRISK_ONCE : BRISK_SAME_B;
+}
+
+static void lay_out_scratch(brisk_control_flow_t* plan) {
+  int inputs = plan->node->input_count;
+  plan->task_bytes = brisk_align(sizeof(brisk_status_t));
+  plan->thread_bytes = brisk_align(plan->body->memory_bytes);
+  for (int i = 0; i < plan->port_count; i++) {
+    brisk_body_port_t* port = &plan->ports[i];
+    if (port->summed != BRISK_UNUSED) {
+      port->summer = brisk_cpu_body_summer(plan->body, i);
+      port->sum_bytes = port->summer ? port->summer->kept_bytes : port->bytes;
+      port->sum_offset = plan->task_bytes;
+      plan->task_bytes += brisk_align(port->sum_bytes);
+    }
+    port->is_private = i < inputs ? plan->node->body->updates.at[i] != NULL
+                                  : port->stacked == BRISK_UNUSED && !port->summer;
+    port->private_offset = plan->thread_bytes;
+    if (port->is_private) plan->thread_bytes += brisk_align(port->bytes);
+  }
+}
+
+brisk_status_t brisk_plan_control_flow(const brisk_planner_t* planner, const brisk_group_t* group,
+                                       brisk_cpu_program_t** body, brisk_step_t* step) {
+  const brisk_node_t* node = group->first->node;
+  const brisk_graph_t* graph = node->body;
+  int inputs = node->input_count;
+  int port_count = inputs + graph->outputs.count;
+  brisk_arena_t* arena = planner->arena;
+  brisk_control_flow_t* plan = brisk_arena_allocate(arena, 1, sizeof *plan);
+  brisk_body_port_t* ports = brisk_arena_allocate(arena, port_count, sizeof *ports);
+  brisk_repetition_t* repetitions = brisk_arena_allocate(arena, port_count, sizeof *repetitions);
+  brisk_access_t* accesses = brisk_arena_allocate(arena, port_count, 3 * sizeof *accesses);
+  if (!plan || !ports || !repetitions || !accesses) return brisk_out_of_memory("a program's steps");
+  *plan = (brisk_control_flow_t){.node = node,
+                                 .lanes = planner->isa->lanes,
+                                 .ports = ports,
+                                 .port_count = port_count,
+                                 .task_count = count_tasks(node, planner->threads)};
+  *step = (brisk_step_t){
+      .run = brisk_control_flow_run, .plan = plan, .access_count = inputs, .accesses = accesses};
+
+  for (int i = 0; i < port_count; i++) {
+    const brisk_node_t* value =
+        i < inputs ? graph->parameters.at[i] : graph->outputs.at[i - inputs];
+    ports[i] = (brisk_body_port_t){.type = &value->type,
+                                   .bytes = brisk_type_bytes(&value->type),
+                                   .final = BRISK_UNUSED,
+                                   .stacked = BRISK_UNUSED,
+                                   .summed = BRISK_UNUSED};
+    if (i < inputs) accesses[i] = brisk_read_of(planner, node->inputs[i]);
+  }
+  connect_results(group, ports, step);
+  for (int i = 0; i < port_count; i++) repetitions[i] = repetition_of(plan, i);
+
+  bool is_shared = plan->task_count > 1;
+  BRISK_TRY(brisk_cpu_body_create(graph, planner->isa, is_shared ? 1 : planner->threads,
+                                  repetitions, body));
+  plan->body = *body;
+  lay_out_scratch(plan);
+  step->can_fail = plan->body->can_fail;
+  step->scratch_bytes = plan->body->prepared_bytes + plan->task_count * plan->task_bytes +
+                        (is_shared ? planner->threads : 1) * plan->thread_bytes;
+  return BRISK_OK;
+}

@@ -1,0 +1,37 @@
+#include "cpu/passes/passes.h"
+#include "passes/simplify.h"
+
+typedef brisk_status_t pass_fn(const brisk_graph_t* source, brisk_graph_t** result);
+
+// `*latest` is NULL until a pass has made something of `source`.
+static brisk_status_t apply(pass_fn* pass, const brisk_graph_t* source, brisk_graph_t** latest) {
+  brisk_graph_t* next = NULL;
+  BRISK_TRY(pass(*latest ? *latest : source, &next));
+  brisk_graph_destroy(*latest);
+  *latest = next;
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_cpu_optimize(const brisk_graph_t* source, int threads, bool is_body,
+                                  brisk_graph_t** result) {
+  if (is_body) BRISK_TRY(apply(brisk_graph_simplify, source, result));
+  if (source->depth > 0) BRISK_TRY(apply(brisk_cpu_hoist, source, result));
+  BRISK_TRY(apply(brisk_cpu_legalize, source, result));
+  BRISK_TRY(apply(brisk_graph_simplify, source, result));
+  if (is_body) return BRISK_OK;
+  // Several pieces and their weights must fit in a second-level cache of half a megabyte or more.
+  brisk_split_limits_t limits = {.threads = threads,
+                                 .unsplit_bytes = 256 << 10,
+                                 .piece_bytes = 128 << 10,
+                                 .largest_piece_bytes = 1 << 20,
+                                 .weight_bytes = 512 << 10,
+                                 .fewest_product_rows = 96,
+                                 .fewest_filter_pixels = 512};
+  brisk_graph_t* split = NULL;
+  BRISK_TRY(brisk_cpu_split_batch(*result, &limits, &split));
+  if (split) {
+    brisk_graph_destroy(*result);
+    *result = split;
+  }
+  return BRISK_OK;
+}

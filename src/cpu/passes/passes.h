@@ -1,0 +1,39 @@
+// The rewrites that shape a graph for the tuned kernels. Unlike simplifying, they may reorder sums.
+// Each builds a new graph with the same parameters, outputs and updates.
+#ifndef BRISK_CPU_PASSES_PASSES_H_
+#define BRISK_CPU_PASSES_PASSES_H_
+
+#include "ir/graph.h"
+
+// All of them, in order. `*result` starts as NULL, and is the caller's to destroy even on failure.
+BRISK_MUST_USE brisk_status_t brisk_cpu_optimize(const brisk_graph_t* source, int threads,
+                                                 bool is_body, brisk_graph_t** result);
+
+// Takes out of each recurrence the products that need not wait for its state, and those that its
+// state does not wait for. One product over all turns is much faster than many thin ones.
+BRISK_MUST_USE brisk_status_t brisk_cpu_hoist(const brisk_graph_t* source, brisk_graph_t** result);
+
+// Puts ops in the forms that the tuned kernels take: a product becomes a stack of matrices, 16-bit
+// products, windows and scattered sums compute in float32, and an iota becomes a broadcast row.
+BRISK_MUST_USE brisk_status_t brisk_cpu_legalize(const brisk_graph_t* source,
+                                                 brisk_graph_t** result);
+
+typedef struct {
+  int threads;
+  int64_t unsplit_bytes;        // a tensor with no more for each thread stays in the caches anyway
+  int64_t piece_bytes;          // what is wanted of a region's largest tensor
+  int64_t largest_piece_bytes;  // what is accepted, where a single row is large
+  int64_t weight_bytes;         // of a region with several products
+  // Each piece reads the weights again, and so needs this much to multiply by them.
+  int64_t fewest_product_rows;
+  int64_t fewest_filter_pixels;
+} brisk_split_limits_t;
+
+// Turns runs of ops on large tensors into scans over a few rows of the batch at a time, so that
+// what one op hands to the next stays in a core's cache. The source is legalized. The result is
+// NULL if nothing is worth splitting.
+BRISK_MUST_USE brisk_status_t brisk_cpu_split_batch(const brisk_graph_t* source,
+                                                    const brisk_split_limits_t* limits,
+                                                    brisk_graph_t** result);
+
+#endif  // BRISK_CPU_PASSES_PASSES_H_

@@ -1,0 +1,60 @@
+#include <string.h>
+
+#include "cpu/program.h"
+
+static void* address_of(const brisk_place_t* place, void* const* ports, char* memory) {
+  if (place->port == BRISK_IN_ARENA) return memory + place->offset;
+  return (char*)(place->port == BRISK_IN_CONSTANT ? place->constant : ports[place->port]) +
+         place->offset;
+}
+
+static bool repeats_as(const brisk_step_t* step, brisk_repetition_t repetition) {
+  return step->repeated && step->repeated->problem.repetition == repetition;
+}
+
+const brisk_dense_step_t* brisk_cpu_body_summer(const brisk_cpu_program_t* body, int port) {
+  const brisk_place_t* places = body->places;
+  for (const brisk_step_t* step = body->steps; step < body->steps + body->step_count; step++) {
+    places += step->access_count;
+    if (repeats_as(step, BRISK_SUMMED) && places[-1].port == port) return step->repeated;
+  }
+  return NULL;
+}
+
+void brisk_cpu_body_prepare(const brisk_cpu_program_t* body, void* const* arguments, void* prepared,
+                            brisk_pool_t* pool) {
+  const brisk_place_t* places = body->places;
+  for (const brisk_step_t* step = body->steps; step < body->steps + body->step_count; step++) {
+    if (repeats_as(step, BRISK_SAME_B)) {
+      step->repeated->kernel->prepare(&step->repeated->problem,
+                                      address_of(&places[1], arguments, NULL),
+                                      (char*)prepared + step->prepared_offset, pool);
+    }
+    places += step->access_count;
+  }
+}
+
+brisk_status_t brisk_cpu_body_run(const brisk_cpu_program_t* body, const brisk_workspace_t* turn) {
+  char* memory = turn->scratch;
+  brisk_workspace_t workspace = {turn->pool, memory + body->scratch_offset, NULL};
+  void** ports = brisk_cpu_program_ports(body, memory);
+  void** data = ports + body->graph->parameters.count + body->graph->outputs.count;
+  const brisk_place_t* place = body->places;
+  for (int s = 0; s < body->step_count; s++) {
+    const brisk_step_t* step = &body->steps[s];
+    for (int i = 0; i < step->access_count; i++) data[i] = address_of(place++, ports, memory);
+    if (step->repeated) workspace.prepared = (const char*)turn->prepared + step->prepared_offset;
+    BRISK_TRY(step->run(step->plan, data, &workspace));
+  }
+  for (int i = 0; i < body->move_count; i++) {
+    const brisk_move_t* move = &body->moves[i];
+    memcpy(address_of(&move->to, ports, memory), address_of(&move->from, ports, memory),
+           move->bytes);
+  }
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_cpu_program_run(const brisk_cpu_program_t* program, void* memory,
+                                     brisk_pool_t* pool) {
+  return brisk_cpu_body_run(program, &(brisk_workspace_t){pool, memory, NULL});
+}

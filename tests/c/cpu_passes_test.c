@@ -1,0 +1,232 @@
+// The passes that turn work into loops and out of them, against the reference loops.
+#include "cpu/passes/passes.h"
+#include "passes/rewrite.h"
+#include "passes/simplify.h"
+#include "random_graph.h"
+
+static int count_ops(const brisk_graph_t* graph, brisk_op_t op) {
+  int count = 0;
+  for (int value = 0; value < graph->nodes.count; value++)
+    count += graph->nodes.at[value]->op == op;
+  return count;
+}
+
+static int count_ops_in_bodies(const brisk_graph_t* graph, brisk_op_t op) {
+  int count = 0;
+  for (int value = 0; value < graph->nodes.count; value++) {
+    if (graph->nodes.at[value]->body) count += count_ops(graph->nodes.at[value]->body, op);
+  }
+  return count;
+}
+
+// Gives the number of scans that it made, and ends the trial.
+static int expect_splitting_changes_nothing(trial_t* trial, const brisk_split_limits_t* limits) {
+  brisk_graph_t* legal = NULL;
+  brisk_graph_t* simple = NULL;
+  brisk_graph_t* split = NULL;
+  expect_ok(brisk_cpu_legalize(trial->graph, &legal));
+  expect_ok(brisk_graph_simplify(legal, &simple));
+  expect_ok(brisk_cpu_split_batch(simple, limits, &split));
+  brisk_graph_destroy(legal);
+  brisk_graph_destroy(simple);
+  if (!split) {
+    trial_end(trial);
+    return 0;
+  }
+  outcome_t expected = trial_run(trial, reference_device());
+  brisk_graph_destroy(trial->graph);
+  trial->graph = split;
+  outcome_t actual = trial_run(trial, reference_device());
+  expect_close(trial, "the split graph", &expected, &actual, 0, 0);
+  outcome_free(&expected);
+  outcome_free(&actual);
+  int scans = count_ops(split, BRISK_OP_SCAN);
+  expect_devices_agree(trial, 0);
+  return scans;
+}
+
+static void test_splitting_random_graphs(void** state) {
+  (void)state;
+  enum { GRAPHS = 800 };
+  int scans = 0;
+  for (int round = 0; round < GRAPHS; round++) {
+    trial_t trial = random_graph(20, BRISK_INTS(2, 3, 4, 6, 8, 12), round % 2);
+    brisk_split_limits_t limits = {.threads = (int)random_between(1, 2),
+                                   .piece_bytes = random_between(8, 200),
+                                   .largest_piece_bytes = random_between(200, 20000),
+                                   .weight_bytes = random_between(0, 300),
+                                   .fewest_product_rows = random_between(1, 2),
+                                   .fewest_filter_pixels = random_between(1, 4)};
+    scans += expect_splitting_changes_nothing(&trial, &limits);
+  }
+  assert_in_range(scans, GRAPHS / 2, INT32_MAX);
+}
+
+static brisk_value_t product(brisk_graph_t* graph, brisk_value_t a, brisk_value_t b) {
+  brisk_ints_t attributes[] = {BRISK_NO_INTS, BRISK_NO_INTS, BRISK_INTS(1), BRISK_INTS(0)};
+  return brisk_graph_apply(graph, BRISK_OP_DOT, (brisk_value_t[]){a, b}, 2, attributes, 4);
+}
+
+static void output_gradients_of_sum(trial_t* trial, brisk_value_t y) {
+  brisk_graph_t* graph = trial->graph;
+  brisk_axes_t all = brisk_axes_range(0, brisk_graph_type(graph, y)->rank);
+  brisk_value_t loss = brisk_build(graph, BRISK_OP_REDUCE_SUM, y, brisk_axes_list(&all));
+  brisk_value_t values[MAX_TENSORS];
+  for (int i = 0; i < trial->input_count; i++) values[i] = graph->parameters.at[i]->value;
+  brisk_value_t gradients[MAX_TENSORS];
+  brisk_graph_gradient(graph, loss, values, trial->input_count, gradients);
+  for (int i = 0; i < trial->input_count; i++) brisk_graph_output(graph, gradients[i]);
+}
+
+static brisk_graph_t* optimized(const trial_t* trial) {
+  brisk_graph_t* simple = NULL;
+  brisk_graph_t* result = NULL;
+  expect_ok(brisk_graph_simplify(trial->graph, &simple));
+  expect_ok(brisk_cpu_optimize(simple, 3, false, &result));
+  brisk_graph_destroy(simple);
+  return result;
+}
+
+static void test_a_large_batch_runs_in_pieces_from_loss_to_gradient(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_value_t x = integer_input(&trial, F32(30000, 8), -1, 1);
+  for (int layer = 0; layer < 2; layer++) {
+    x = product(trial.graph, x, integer_input(&trial, F32(8, 8), -1, 1));
+    x = brisk_graph_unary(trial.graph, BRISK_OP_RELU, x);
+  }
+  output_gradients_of_sum(&trial, x);
+  brisk_graph_t* result = optimized(&trial);
+  assert_int_equal(count_ops(result, BRISK_OP_SCAN), 1);
+  assert_int_equal(count_ops(result, BRISK_OP_DOT), 0);
+  brisk_graph_destroy(result);
+  expect_devices_agree(&trial, 0);
+}
+
+// The random graph becomes a body. Its state keeps only signs, so that every turn is exact.
+static brisk_graph_t* body_from(const brisk_graph_t* source, int sequences) {
+  brisk_graph_t* body = NULL;
+  expect_ok(brisk_graph_create(&body));
+  brisk_value_t arguments[MAX_TENSORS];
+  for (int i = 0; i < source->parameters.count; i++) {
+    arguments[i] = brisk_graph_parameter(body, &source->parameters.at[i]->type);
+  }
+  brisk_arena_t arena = {0};
+  const brisk_value_t* mapped = brisk_graph_inline(body, source, arguments, &arena);
+  for (int i = 0; i < source->outputs.count; i++) {
+    brisk_graph_output(body, mapped[source->outputs.at[i]->value]);
+  }
+  for (int i = sequences; i < source->updates.count; i++) {
+    if (!source->updates.at[i] || random_between(0, i) > 1) continue;
+    brisk_graph_update(
+        body, arguments[i],
+        brisk_graph_unary(body, BRISK_OP_SIGN, mapped[source->updates.at[i]->value]));
+  }
+  brisk_arena_release(&arena);
+  return body;
+}
+
+static void output_some_results(brisk_graph_t* graph, brisk_value_t scan, const brisk_graph_t* body,
+                                int sequences) {
+  for (int i = 0; i < 8; i++) {
+    brisk_loop_result_t kind = random_between(BRISK_LOOP_FINAL, BRISK_LOOP_SUM);
+    int index = (int)(brisk_result_is_of_output(kind)
+                          ? random_between(0, body->outputs.count - 1)
+                          : random_between(sequences, body->parameters.count - 1));
+    if (kind == BRISK_LOOP_SUM && body->outputs.at[index]->type.dtype == BRISK_BOOL) continue;
+    brisk_graph_output(graph, brisk_build_loop_result(graph, scan, kind, index));
+  }
+}
+
+static void test_random_scans(void** state) {
+  (void)state;
+  for (int round = 0; round < 300; round++) {
+    trial_t turn = random_graph(14, BRISK_INTS(1, 2, 3, 5), round % 2);
+    int sequences = (int)random_between(0, 1);
+    int64_t length = random_between(0, 7);
+    brisk_graph_t* body = body_from(turn.graph, sequences);
+    trial_t trial = trial_begin();
+    brisk_value_t inputs[MAX_TENSORS];
+    for (int i = 0; i < turn.input_count; i++) {
+      brisk_type_t type = {BRISK_FLOAT32, i < sequences, {length}};
+      const brisk_type_t* slice = &turn.inputs[i].type;
+      for (int axis = 0; axis < slice->rank; axis++) type.shape[type.rank++] = slice->shape[axis];
+      inputs[i] = integer_input(&trial, &type, -3, 3);
+    }
+    brisk_ints_t attributes[] = {BRISK_INTS(length), BRISK_INTS(sequences),
+                                 BRISK_INTS(random_between(0, 1))};
+    brisk_value_t scan = brisk_graph_apply_body(trial.graph, BRISK_OP_SCAN, body, inputs,
+                                                turn.input_count, attributes, 3);
+    output_some_results(trial.graph, scan, body, sequences);
+    brisk_graph_destroy(body);
+    trial_end(&turn);
+    expect_devices_agree(&trial, 0);
+  }
+}
+
+// The state takes h = tanh(x w + h u).
+static void test_a_recurrence_keeps_one_product_in_each_direction(void** state) {
+  (void)state;
+  brisk_graph_t* body = NULL;
+  expect_ok(brisk_graph_create(&body));
+  brisk_value_t x = brisk_graph_parameter(body, F32(3, 5));
+  brisk_value_t h = brisk_graph_parameter(body, F32(3, 20));
+  brisk_value_t from_x = product(body, x, brisk_graph_parameter(body, F32(5, 20)));
+  brisk_value_t from_h = product(body, h, brisk_graph_parameter(body, F32(20, 20)));
+  brisk_value_t next = brisk_graph_unary(body, BRISK_OP_TANH,
+                                         brisk_graph_binary(body, BRISK_OP_ADD, from_x, from_h));
+  brisk_graph_update(body, h, next);
+  brisk_graph_output(body, next);
+  for (int reverse = 0; reverse < 2; reverse++) {
+    trial_t trial = trial_begin();
+    brisk_value_t inputs[] = {
+        real_input(&trial, F32(7, 3, 5), -1, 1), real_input(&trial, F32(3, 20), -1, 1),
+        real_input(&trial, F32(5, 20), -0.3, 0.3), real_input(&trial, F32(20, 20), -0.3, 0.3)};
+    brisk_ints_t attributes[] = {BRISK_INTS(7), BRISK_INTS(1), BRISK_INTS(reverse)};
+    brisk_value_t scan =
+        brisk_graph_apply_body(trial.graph, BRISK_OP_SCAN, body, inputs, 4, attributes, 3);
+    output_gradients_of_sum(&trial,
+                            brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_OUTPUTS, 0));
+    brisk_graph_t* result = optimized(&trial);
+    assert_int_equal(count_ops_in_bodies(result, BRISK_OP_DOT), 2);
+    assert_int_equal(count_ops(result, BRISK_OP_DOT), 4);  // x w, and three gradients
+    brisk_graph_destroy(result);
+    expect_devices_agree(&trial, 1e-5);
+  }
+  brisk_graph_destroy(body);
+}
+
+static void test_the_first_failure_of_parallel_turns_is_reported(void** state) {
+  (void)state;
+  brisk_graph_t* body = NULL;
+  expect_ok(brisk_graph_create(&body));
+  brisk_value_t x = brisk_graph_parameter(body, SCALAR(BRISK_INT32));
+  brisk_ints_t range[] = {BRISK_INTS(0), BRISK_INTS(10)};
+  brisk_graph_output(body, brisk_graph_apply(body, BRISK_OP_CHECK_RANGE, &x, 1, range, 2));
+  trial_t trial = trial_begin();
+  brisk_value_t numbers = integer_input(&trial, TYPE(BRISK_INT32, 30), 0, 9);
+  tensor_set(last_input(&trial), 12, 77);
+  tensor_set(last_input(&trial), 25, 88);
+  brisk_ints_t attributes[] = {BRISK_INTS(30), BRISK_INTS(1), BRISK_INTS(0)};
+  brisk_value_t scan =
+      brisk_graph_apply_body(trial.graph, BRISK_OP_SCAN, body, &numbers, 1, attributes, 3);
+  brisk_graph_output(trial.graph,
+                     brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_OUTPUTS, 0));
+  outcome_t outcome;
+  expect_failure(trial_try_run(&trial, device_for("generic", 3), &outcome), BRISK_CODE_OUT_OF_RANGE,
+                 "got 77");
+  outcome_free(&outcome);
+  brisk_graph_destroy(body);
+  trial_end(&trial);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_splitting_random_graphs),
+      cmocka_unit_test(test_a_large_batch_runs_in_pieces_from_loss_to_gradient),
+      cmocka_unit_test(test_random_scans),
+      cmocka_unit_test(test_a_recurrence_keeps_one_product_in_each_direction),
+      cmocka_unit_test(test_the_first_failure_of_parallel_turns_is_reported),
+  };
+  return cmocka_run_group_tests(tests, NULL, close_devices);
+}
