@@ -184,6 +184,19 @@ static void test_matmul_below_at_and_above_each_block(void** state) {
   }
 }
 
+static void test_matmul_in_each_form(void** state) {
+  (void)state;
+  for (int64_t few = 2; few <= 9; few++) {  // dots, or flipped
+    check_matmul(1 + few % 2, few, 65 + few, 60 + few, WHOLE);
+    check_matmul(1, 62 + few, few, 125 + few, WITH_NON_FINITE);
+  }
+  check_matmul(1, 6, 2, 4099, WHOLE);   // a block of dots
+  check_matmul(1, 1, 1025, 11, WHOLE);  // a block of a row product
+  check_matmul(1, 1, 67, 263, WITH_NON_FINITE);
+  check_matmul(1, 256, 80, 67, WHOLE);  // a transposed `a` that is packed
+  check_matmul(1, 512, 80, 65, WHOLE);  // a transposed `b` that all tasks share
+}
+
 static void test_matmul_cut_into_tasks_along_each_axis(void** state) {
   (void)state;
   check_matmul(700, 3, 5, 9, WHOLE);
@@ -333,6 +346,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_matmul_in_every_tile_shape),
       cmocka_unit_test(test_matmul_below_at_and_above_each_block),
+      cmocka_unit_test(test_matmul_in_each_form),
       cmocka_unit_test(test_matmul_cut_into_tasks_along_each_axis),
       cmocka_unit_test(test_matmul_with_nans_and_infinities),
       cmocka_unit_test(test_conv_in_random_geometries),

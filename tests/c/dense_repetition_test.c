@@ -139,7 +139,7 @@ static void check_matmul(int64_t batch, int64_t m, int64_t n, int64_t k) {
                      .b_floats = batch * k * n,
                      .result_floats = batch * m * n,
                      .has_non_finite = random_between(0, 3) == 0};
-      assert_true(check_same_b(test) || n == 1);
+      assert_true(check_same_b(test) || n < 16);
       check_summed(test);
     }
   }
@@ -183,6 +183,7 @@ static void test_matmul_cut_into_tasks_along_each_axis(void** state) {
   check_matmul(1, 7, 530, 70);
   check_matmul(1, 1, 300, 300);
   check_matmul(1, 5, 7, 5000);
+  check_matmul(2, 150, 3, 70);
 }
 
 static void test_conv_below_at_and_above_each_panel(void** state) {

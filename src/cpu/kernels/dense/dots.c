@@ -2,35 +2,159 @@
 
 #include "base/integers.h"
 
-enum { DOTS_AT_ONCE = 4, DOT_BLOCK_TERMS = BLOCK_TERMS * LANES };
+enum {
+  QUAD = 4,
+  DOT_COLUMNS = 3,
+  DOT_BLOCK_ROWS = 16 * QUAD,
+  DOT_BLOCK_TERMS = BLOCK_TERMS * LANES,
+  DOT_BLOCK_RUNS = 64,
+};
 
-ALWAYS_INLINE void dot_tile(const product_t* product, int64_t column, const int count) {
-  const int64_t step = product->b_column_step;
-  const float* a = product->a;
-  const float* b = product->b + column * step;
-  vfloat totals[DOTS_AT_ONCE] = {0};
-  for (int64_t first = 0; first < product->terms.size; first += DOT_BLOCK_TERMS) {
-    int64_t end = brisk_min(first + DOT_BLOCK_TERMS, product->terms.size);
-    vfloat sums[DOTS_AT_ONCE] = {0};
-    for (int64_t k = first; k < end; k += LANES) {
-      int lanes = (int)brisk_min(end - k, LANES);
-      vfloat factor = vload_up_to(a + k, lanes);
-      UNROLL for (int j = 0; j < count; j++) {
-        sums[j] = vfma(factor, vload_up_to(b + j * step + k, lanes), sums[j]);
-      }
-    }
-    UNROLL for (int j = 0; j < count; j++) totals[j] += sums[j];
+typedef float vquad __attribute__((vector_size(QUAD * sizeof(float))));
+
+typedef struct {
+  const product_t* product;
+  offsets_t runs[DOT_BLOCK_RUNS];
+  int64_t run_count;
+  int64_t run_terms;
+  bool accumulate;
+} dots_t;
+
+ALWAYS_INLINE vfloat zip_and_add(vfloat a, vfloat b) {
+  vfloat low;
+  vfloat high;
+  vzip(a, b, &low, &high);
+  return low + high;
+}
+
+// The sum of each vector's lanes.
+ALWAYS_INLINE vquad add_lanes(const vfloat sums[QUAD]) {
+  vfloat mixed = zip_and_add(zip_and_add(sums[0], sums[2]), zip_and_add(sums[1], sums[3]));
+  vquad quads[LANES / QUAD];
+  memcpy(quads, &mixed, sizeof mixed);
+  UNROLL for (int i = 1; i < LANES / QUAD; i++) quads[0] += quads[i];
+  return quads[0];
+}
+
+ALWAYS_INLINE void add_products(const float* const* many, int64_t many_at, const float* const* few,
+                                int64_t few_at, const int count, const int lanes,
+                                vfloat sums[DOT_COLUMNS][QUAD]) {
+  vfloat factors[DOT_COLUMNS];
+  UNROLL for (int j = 0; j < count; j++) factors[j] = vload_up_to(few[j] + few_at, lanes);
+  UNROLL for (int i = 0; i < QUAD; i++) {
+    vfloat value = vload_up_to(many[i] + many_at, lanes);
+    OPAQUE_VECTOR(value);
+    UNROLL for (int j = 0; j < count; j++) sums[j][i] = vfma(value, factors[j], sums[j][i]);
   }
-  for (int j = 0; j < count; j++) {
-    float total = product->accumulate ? product->c[column + j] : 0;
-    for (int lane = 0; lane < LANES; lane++) total += totals[j][lane];
-    product->c[column + j] = total;
+}
+
+// Each of four lines times each of `count` others. The four are rows of `a`, or columns of `b`.
+ALWAYS_INLINE void dot_tile(const dots_t* dots, const float* const* many, const float* const* few,
+                            const bool many_are_rows, const int count, vquad* totals) {
+  vfloat sums[DOT_COLUMNS][QUAD];
+  UNROLL for (int j = 0; j < count; j++) {
+    UNROLL for (int i = 0; i < QUAD; i++) sums[j][i] = vsplat(0);
+  }
+  const int rest = (int)(dots->run_terms % LANES);
+  for (int64_t run = 0; run < dots->run_count; run++) {
+    int64_t many_at = many_are_rows ? dots->runs[run].a : dots->runs[run].other;
+    int64_t few_at = many_are_rows ? dots->runs[run].other : dots->runs[run].a;
+    for (int64_t left = dots->run_terms; left >= LANES; left -= LANES) {
+      OPAQUE(many_at);
+      OPAQUE(few_at);
+      add_products(many, many_at, few, few_at, count, LANES, sums);
+      many_at += LANES;
+      few_at += LANES;
+    }
+    if (rest > 0) add_products(many, many_at, few, few_at, count, rest, sums);
+  }
+  UNROLL for (int j = 0; j < count; j++) totals[j] = add_lanes(sums[j]);
+}
+
+// A tile that reaches past the last row or column repeats it, and drops those sums.
+ALWAYS_INLINE void dot_columns(const dots_t* dots, const offsets_t* rows, int64_t row_count,
+                               int64_t column, const int count) {
+  const product_t* product = dots->product;
+  const float* b[DOT_COLUMNS];
+  UNROLL for (int j = 0; j < count; j++) b[j] = product->b + (column + j) * product->b_column_step;
+  for (; row_count > 0; row_count -= QUAD, rows += QUAD) {
+    const float* a[QUAD];
+    UNROLL for (int i = 0; i < QUAD; i++) a[i] = product->a + rows[brisk_min(i, row_count - 1)].a;
+    if (product->lookahead) {
+      look_ahead(product->lookahead,
+                 QUAD * dots->run_count * dots->run_terms * count / product->columns);
+    }
+    vquad totals[DOT_COLUMNS];
+    dot_tile(dots, a, b, true, count, totals);
+    UNROLL for (int i = 0; i < QUAD; i++) {
+      if (i >= row_count) continue;
+      float* c = product->c + rows[i].other + column;
+      UNROLL for (int j = 0; j < count; j++) c[j] = (dots->accumulate ? c[j] : 0) + totals[j][i];
+    }
+  }
+}
+
+static void dot_rows(const dots_t* dots, const offsets_t* rows, int64_t row_count) {
+  for (int64_t j = 0; j < dots->product->columns;) {
+    int64_t count = next_block(dots->product->columns - j, DOT_COLUMNS, 1);
+    switch (count) {
+      case 1: dot_columns(dots, rows, row_count, j, 1); break;
+      case 2: dot_columns(dots, rows, row_count, j, 2); break;
+      default: dot_columns(dots, rows, row_count, j, DOT_COLUMNS); break;
+    }
+    j += count;
+  }
+}
+
+static void dot_one_row(const dots_t* dots, offsets_t row) {
+  const product_t* product = dots->product;
+  const float* a = product->a + row.a;
+  float* c = product->c + row.other;
+  for (int64_t j = 0; j < product->columns; j += QUAD) {
+    const float* b[QUAD];
+    UNROLL for (int i = 0; i < QUAD; i++) {
+      b[i] = product->b + brisk_min(j + i, product->columns - 1) * product->b_column_step;
+    }
+    vquad totals;
+    dot_tile(dots, b, &a, false, 1, &totals);
+    UNROLL for (int i = 0; i < QUAD; i++) {
+      if (j + i < product->columns) c[j + i] = (dots->accumulate ? c[j + i] : 0) + totals[i];
+    }
+  }
+}
+
+static void dot_block(const dots_t* dots) {
+  const nest_t* nest = &dots->product->rows;
+  offsets_t rows[DOT_BLOCK_ROWS];
+  for (int64_t i = 0; i < nest->size; i += DOT_BLOCK_ROWS) {
+    int64_t count = brisk_min(nest->size - i, DOT_BLOCK_ROWS);
+    nest_expand(nest, i, count, rows);
+    if (count == 1) {
+      dot_one_row(dots, rows[0]);
+    } else {
+      dot_rows(dots, rows, count);
+    }
   }
 }
 
 void multiply_dots(const product_t* product) {
-  int64_t j = 0;
-  for (; j + DOTS_AT_ONCE <= product->columns; j += DOTS_AT_ONCE)
-    dot_tile(product, j, DOTS_AT_ONCE);
-  for (; j < product->columns; j++) dot_tile(product, j, 1);
+  dots_t dots;
+  dots.product = product;
+  dots.accumulate = product->accumulate;
+  nest_t runs = nest_outer(&product->terms);
+  int64_t run = product->terms.counts[0];
+  int64_t most_runs = brisk_clamp(DOT_BLOCK_TERMS / run, 1, DOT_BLOCK_RUNS);
+  for (int64_t first = 0; first == 0 || first < runs.size; first += most_runs) {
+    dots.run_count = brisk_min(runs.size - first, most_runs);
+    nest_expand(&runs, first, dots.run_count, dots.runs);
+    for (int64_t k = 0; k < run; k += DOT_BLOCK_TERMS) {
+      if (k > 0) {  // so long a run has the block to itself
+        dots.runs[0].a += DOT_BLOCK_TERMS;
+        dots.runs[0].other += DOT_BLOCK_TERMS;
+      }
+      dots.run_terms = brisk_min(run - k, DOT_BLOCK_TERMS);
+      dot_block(&dots);
+      dots.accumulate = true;
+    }
+  }
 }

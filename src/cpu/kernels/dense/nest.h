@@ -44,6 +44,16 @@ static inline void nest_wrap(nest_t* nest, int64_t count, int64_t a_step, int64_
   nest->size *= count;
 }
 
+// All but the innermost loop, which must not be empty.
+static inline nest_t nest_outer(const nest_t* nest) {
+  nest_t outer = nest_of(1, 0, 0);
+  for (int level = 1; level < nest->depth; level++) {
+    nest_wrap(&outer, nest->counts[level], nest->steps[level].a, nest->steps[level].other);
+  }
+  if (nest->size == 0) outer.size = 0;
+  return outer;
+}
+
 // Lists the offsets of `count` iterations, from number `first` on.
 void nest_expand(const nest_t* nest, int64_t first, int64_t count, offsets_t* table);
 

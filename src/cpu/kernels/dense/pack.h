@@ -6,6 +6,8 @@
 #include "base/pool.h"
 #include "cpu/kernels/dense/tile.h"
 
+#define pack_listed ISA_SYMBOL(brisk_pack_listed)
+#define transpose_matrices ISA_SYMBOL(brisk_transpose_matrices)
 #define pack_operand ISA_SYMBOL(brisk_pack_operand)
 #define pack_transposed ISA_SYMBOL(brisk_pack_transposed)
 
@@ -15,9 +17,23 @@ ALWAYS_INLINE void pack_term(const float* source, int64_t columns, float* packed
   if (j < columns) vstore(packed + j, vload_first(source + j, (int)(columns - j)));
 }
 
+// For a source whose columns are adjacent. The pitch is the columns, in whole vectors.
+void pack_listed(const float* source, const offsets_t* terms, int64_t term_count, int64_t columns,
+                 float* packed);
+
 // For a source whose terms are adjacent and whose columns lie `column_step` apart.
 void pack_transposed(const float* source, int64_t column_step, int64_t terms, int64_t columns,
                      float* packed, int64_t pitch);
+
+// `rows` and `columns` are the source's. The target has no padding.
+void transpose_matrices(brisk_pool_t* pool, int64_t matrices, int64_t rows, int64_t columns,
+                        const float* source, float* target);
+
+// In vector multiplications.
+static inline int64_t transposing_cost(int64_t rows, int64_t columns) {
+  enum { VECTOR_COST = 4 + LANES / 2 };
+  return brisk_round_up(rows, LANES) * brisk_ceil_div(columns, LANES) * VECTOR_COST;
+}
 
 // All of a `b` that is `matrices` matrices, each of `taps` stacked blocks of `depth` terms. Packed,
 // it is [matrices, panels, taps, depth, pitch].

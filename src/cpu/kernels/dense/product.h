@@ -12,6 +12,7 @@ enum {
   BLOCK_ROWS = 384,
   BLOCK_TERMS = 256,
   PRODUCT_SCRATCH_FLOATS = BLOCK_TERMS * PANEL_COLUMNS,
+  MATRIX_SCRATCH_FLOATS = PRODUCT_SCRATCH_FLOATS + BLOCK_ROWS * (BLOCK_TERMS + 1),
 };
 
 typedef enum {
@@ -32,10 +33,13 @@ typedef struct {
   bool accumulate;         // adds to `c`
   bool fetches_result;     // as in panel_t
   lookahead_t* lookahead;  // may be NULL
-  bool fetches_panels;     // looks ahead in `b` instead, which must be a matrix
+  bool are_matrices;       // both nests are one loop
+  bool fetches_blocks;     // looks ahead in the matrices themselves instead
+  int64_t following_rows;  // of `a` that this thread is likely to take next
 } product_t;
 
-// `scratch` holds PRODUCT_SCRATCH_FLOATS, and may be NULL when `b` is packed.
+// `scratch` holds PRODUCT_SCRATCH_FLOATS, and may be NULL when `b` is packed. With
+// `are_matrices` and a transposed `a` it holds MATRIX_SCRATCH_FLOATS.
 void multiply(const product_t* product, float* scratch);
 
 #endif  // BRISK_CPU_KERNELS_DENSE_PRODUCT_H_

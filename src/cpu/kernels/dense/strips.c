@@ -128,11 +128,11 @@ ALWAYS_INLINE void correlate(const strips_t* shared, const float* source, const 
   X(__VA_ARGS__, 1)         \
   X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) X(__VA_ARGS__, 6)
 // The input's gradient at stride 2 takes every other tap, at stride 1.
-#define ALL_SHAPES(X)                                                                 \
-  ALL_LENGTHS(X, 1, 1)                                                                \
-  ALL_LENGTHS(X, 2, 1)                                                                \
-  ALL_LENGTHS(X, 3, 1) ALL_LENGTHS(X, 5, 1) ALL_LENGTHS(X, 7, 1) ALL_LENGTHS(X, 3, 2) \
-      ALL_LENGTHS(X, 5, 2)
+#define ALL_SHAPES(X)  \
+  ALL_LENGTHS(X, 1, 1) \
+  ALL_LENGTHS(X, 2, 1) \
+  ALL_LENGTHS(X, 3, 1) \
+  ALL_LENGTHS(X, 5, 1) ALL_LENGTHS(X, 7, 1) ALL_LENGTHS(X, 3, 2) ALL_LENGTHS(X, 5, 2)
 
 ALL_SHAPES(DEFINE_KERNELS)
 static const strip_kernels_t KERNELS[STRIP_TAPS][STRIP_STRIDE][STRIP_PIXELS] = {

@@ -1,7 +1,7 @@
 #include "cpu/kernels/dense/tile.h"
 
-// Between one look ahead and the next.
-enum { STRETCH_TERMS = 32 };
+// Vector multiplications from one look ahead to the next.
+enum { STRETCH_COST = 512 };
 
 typedef vfloat sums_t[TILE_MAX_ROWS][PANEL_VECTORS];
 
@@ -36,14 +36,17 @@ ALWAYS_INLINE void fetch_result(const panel_t* panel, const offsets_t* rows, con
 }
 
 ALWAYS_INLINE void add_terms(const float* const* a, const float* b, const offsets_t* term,
-                             const offsets_t* end, const int height, const int width, sums_t sums) {
+                             const offsets_t* end, const int height, const int width, sums_t sums,
+                             float* copy, const bool copies) {
   do {
     vfloat factors[PANEL_VECTORS];
     UNROLL for (int64_t j = 0; j < width; j++) {
       vfloat factor = vload(b + term->other + j * LANES);
       OPAQUE_VECTOR(factor);
       factors[j] = factor;
+      if (copies) vstore(copy + j * LANES, factor);
     }
+    if (copies) copy += PANEL_COLUMNS;
     UNROLL for (int i = 0; i < height; i++) {
       vfloat value = vsplat(a[i][term->a]);
       UNROLL for (int j = 0; j < width; j++) sums[i][j] = vfma(value, factors[j], sums[i][j]);
@@ -53,7 +56,7 @@ ALWAYS_INLINE void add_terms(const float* const* a, const float* b, const offset
 
 // `height` rows by `width` vectors. Both are constants, so the sums live in registers.
 ALWAYS_INLINE void multiply_tile(const panel_t* panel, const offsets_t* rows, const int height,
-                                 const int width) {
+                                 const int width, float* copy, const bool copies) {
   if (panel->fetches_result) fetch_result(panel, rows, height, width);
   sums_t sums;
   UNROLL for (int i = 0; i < height; i++) {
@@ -62,7 +65,8 @@ ALWAYS_INLINE void multiply_tile(const panel_t* panel, const offsets_t* rows, co
   for (int64_t k = 0; k < panel->term_count;) {
     int64_t count = panel->term_count - k;
     if (panel->lookahead) {
-      if (count > STRETCH_TERMS * 3 / 2) count = STRETCH_TERMS;
+      const int64_t stretch = STRETCH_COST / (height * width);
+      if (count > stretch * 3 / 2) count = stretch;
       look_ahead(panel->lookahead, count * height * width);
     }
     const float* a[TILE_MAX_ROWS];
@@ -72,7 +76,8 @@ ALWAYS_INLINE void multiply_tile(const panel_t* panel, const offsets_t* rows, co
       OPAQUE(row);
       a[i] = row;
     }
-    add_terms(a, panel->b, panel->terms + k, panel->terms + k + count, height, width, sums);
+    add_terms(a, panel->b, panel->terms + k, panel->terms + k + count, height, width, sums,
+              copies ? copy + k * PANEL_COLUMNS : NULL, copies);
     k += count;
   }
   OPAQUE(rows);
@@ -91,7 +96,7 @@ typedef void tiles_fn(const panel_t* panel, const offsets_t* rows, const offsets
                                       const offsets_t* end) {                      \
     for (; rows != end; rows += (height)) {                                        \
       OPAQUE(panel);                                                               \
-      multiply_tile(panel, rows, height, width);                                   \
+      multiply_tile(panel, rows, height, width, NULL, false);                      \
     }                                                                              \
   }
 #define LIST_TILE(height, width) [(width) - 1][(height) - 1] = tile_##height##x##width,
@@ -113,9 +118,13 @@ void multiply_panel(const panel_t* panel) {
   int64_t width = brisk_ceil_div(panel->columns, LANES);
   int64_t count = panel->row_count;
   int64_t tiles = width < PANEL_VECTORS ? brisk_ceil_div(count, TILE_MAX_ROWS)
-                                        : brisk_ceil_div(count, TILE_SUMS / PANEL_VECTORS);
+                                        : brisk_ceil_div(count, WIDE_TILE_ROWS);
   int64_t height = count / tiles;
   const offsets_t* middle = panel->rows + count % tiles * (height + 1);
   if (middle != panel->rows) TILES[width - 1][height](panel, panel->rows, middle);
   TILES[width - 1][height - 1](panel, middle, panel->rows + count);
+}
+
+void multiply_and_pack(const panel_t* panel, float* packed) {
+  multiply_tile(panel, panel->rows, WIDE_TILE_ROWS, PANEL_VECTORS, packed, true);
 }

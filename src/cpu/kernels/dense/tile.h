@@ -14,6 +14,7 @@
 #include "cpu/kernels/dense/nest.h"
 
 #define multiply_panel ISA_SYMBOL(brisk_multiply_panel)
+#define multiply_and_pack ISA_SYMBOL(brisk_multiply_and_pack)
 
 // A tile's sums fill three quarters of the vector registers. Each of its rows also takes a general
 // register, which is what limits the narrow tiles.
@@ -22,6 +23,7 @@ enum {
   TILE_MAX_ROWS = 8,
   PANEL_VECTORS = VECTOR_REGISTERS == 32 ? 4 : 2,
   PANEL_COLUMNS = PANEL_VECTORS * LANES,
+  WIDE_TILE_ROWS = TILE_SUMS / PANEL_VECTORS,
 };
 
 typedef struct {
@@ -39,6 +41,9 @@ typedef struct {
 } panel_t;
 
 void multiply_panel(const panel_t* panel);
+
+// Does only the first WIDE_TILE_ROWS rows of a whole panel, and packs `b` as it reads it.
+void multiply_and_pack(const panel_t* panel, float* packed);
 
 // The size of the next block, when `left` items remain. Halves the last two blocks, at a multiple
 // of `unit`, rather than leave a sliver.
