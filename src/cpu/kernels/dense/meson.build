@@ -19,9 +19,11 @@ dense_kernel_sources = files(
   'tile.c',
   'window.c',
   'winograd/conv.c',
+  'winograd/conv_plan.c',
   'winograd/cost.c',
   'winograd/filter_grad.c',
   'winograd/filters.c',
   'winograd/images.c',
+  'winograd/non_finite.c',
   'winograd/planes.c',
 )

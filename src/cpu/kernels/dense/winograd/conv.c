@@ -1,102 +1,78 @@
 // Convolution and its input's gradient. A task takes a block of tiles all the way: to planes,
 // through the products, and back.
-//
-// A small filter is transformed first, and the tasks share it. A large one would have to come from
-// main memory at four times its size, so each task transforms it again, a piece at a time.
 #include <stdatomic.h>
 
+#include "cpu/kernels/dense/winograd/conv_plan.h"
 #include "cpu/kernels/dense/winograd/filters.h"
 #include "cpu/kernels/dense/winograd/images.h"
-#include "cpu/kernels/dense/winograd/winograd.h"
-
-enum {
-  BLOCK_TILES = 48,
-  MIN_BLOCK_TILES = 6,
-  MIN_TASK_COLUMNS = 64,  // with fewer, a task spends too long on its transform of the source
-  MAX_SHARED_FLOATS = 3 * 1024 * 1024,
-  // A block must be large to repay its own transform of the filter. Its products for one piece, and
-  // the piece, should still fit the second-level cache.
-  PIECEWISE_BLOCK_TILES = 144,
-  PIECE_ROWS = 64,
-  PIECE_COLUMNS = 32,
-};
 
 typedef struct {
-  tiling_t tiling;
-  direction_t direction;
-  bool shares_filter;
-  int64_t blocks;
-  int64_t column_parts;
-  int64_t column_unit;
-  int64_t task_floats;  // of scratch, for each thread
-  int64_t shared_floats;
-} plan_t;
-
-typedef struct {
-  plan_t plan;
+  conv_plan_t plan;
   const float* source;
   const float* filter;
   float* target;
   float* scratch;
-  planes_t shared;
+  float* transformed;  // if prepared or shared
   _Atomic bool is_finite;
+  bool has_copy[BRISK_MAX_THREADS];
 } conv_t;
 
-static int64_t transformed_floats(const tiling_t* tiling) {
-  return tiling->planes * plane_pitch(tiling->depth, tiling->columns);
-}
-
-static int64_t task_floats(const plan_t* plan) {
-  const tiling_t* tiling = &plan->tiling;
-  int64_t tiles = brisk_ceil_div(tiling->tiles, plan->blocks);
-  if (plan->shares_filter) {
-    return (tiling->planes + 1) * plane_pitch(tiles, brisk_max(tiling->depth, tiling->columns));
-  }
-  return tiling->planes * (plane_pitch(tiles, tiling->depth) + plane_pitch(tiles, PIECE_COLUMNS) +
-                           plane_pitch(PIECE_ROWS, PIECE_COLUMNS));
-}
-
-static plan_t plan_conv(winograd_t conv, int threads) {
-  plan_t plan = {.tiling = tiling_of(&conv.problem->geometry, conv.direction, conv.size),
-                 .direction = conv.direction};
-  const tiling_t* tiling = &plan.tiling;
-  bool is_prepared = conv.problem->repetition == BRISK_SAME_B;
-  plan.shares_filter = is_prepared || transformed_floats(tiling) <= MAX_SHARED_FLOATS;
-  plan.shared_floats = plan.shares_filter && !is_prepared ? transformed_floats(tiling) : 0;
-  plan.column_unit = plan.shares_filter ? RIGHT_STRIP : PIECE_COLUMNS;
-
-  // Threads that would have no block take some of the columns, and then the blocks shrink.
-  int64_t wanted = brisk_min(tasks_wanted(product_cost(tiling, tiling->tiles), threads), threads);
-  int64_t blocks =
-      brisk_ceil_div(tiling->tiles, plan.shares_filter ? BLOCK_TILES : PIECEWISE_BLOCK_TILES);
-  plan.column_parts =
-      brisk_clamp(wanted / blocks, 1, brisk_ceil_div(tiling->columns, MIN_TASK_COLUMNS));
-  plan.blocks = brisk_min(brisk_round_up(blocks, wanted / plan.column_parts),
-                          brisk_ceil_div(tiling->tiles, MIN_BLOCK_TILES));
-  plan.task_floats = padding_floats(tiling) + task_floats(&plan);
-  return plan;
-}
-
-static bool convolve_with_shared_filter(const conv_t* job, range_t tiles, range_t columns,
-                                        const float* padding, float* scratch) {
+static bool convolve_with_whole_filter(conv_t* job, int thread, range_t tiles, range_t columns,
+                                       const float* padding, float* scratch) {
   const tiling_t* tiling = &job->plan.tiling;
+  planes_t filter = planes_at(job->transformed, tiling->depth, tiling->columns);
+  if (job->plan.keeping == COPIED) {
+    filter.data = scratch;
+    scratch += transformed_floats(tiling);
+    if (!job->has_copy[thread]) {
+      transform_filter(tiling, job->plan.direction, job->filter, (range_t){0, tiling->depth},
+                       &filter);
+      job->has_copy[thread] = true;
+    }
+  }
+
   // Each plane of products replaces the plane of inputs that was read just before.
   int64_t pitch = plane_pitch(tiles.count, brisk_max(tiling->depth, columns.count));
   plane_product_t product = {
       .planes = tiling->planes,
       .a = {scratch + pitch, pitch, tiles.count, tiling->depth},
-      .b = columns_of(job->shared, columns.first, columns.count),
+      .b = columns_of(filter, columns.first, columns.count),
       .c = {scratch, pitch, tiles.count, columns.count},
   };
   if (transformed_floats(tiling) > CACHE_FLOATS) product.far = &product.b;
   lookahead_t lookahead;
-  if (is_worth_fetching(tiling) && job->plan.column_parts == 1) {
-    lookahead = tiles_ahead(tiling, tiles, job->source, job->target, false);
-    product.lookahead = &lookahead;
+  if (is_worth_fetching(tiling)) {
+    lookahead = tiles_ahead(tiling, tiles, &product, job->source, job->target + columns.first);
+    product.lookaheads = &lookahead;
+    product.lookahead_count = 1;
   }
   transform_source(tiling, tiles.first, job->source, padding, &product.a);
   multiply_planes(&product);
   return restore_target(tiling, tiles.first, &product.c, job->target + columns.first);
+}
+
+// Fetches the piece of the filter that comes after the one at `row` and `column`, tap by tap.
+static int look_to_next_piece(const conv_t* job, const plane_product_t* product, int64_t row,
+                              int64_t column, lookahead_t taps[TAPS * TAPS]) {
+  const tiling_t* tiling = &job->plan.tiling;
+  row += PIECE_ROWS;
+  if (row >= tiling->depth) {
+    row = 0;
+    column += PIECE_COLUMNS;
+  }
+  if (column >= tiling->columns) return 0;
+  int64_t rows = brisk_min(tiling->depth - row, PIECE_ROWS);
+  int64_t columns = brisk_min(tiling->columns - column, PIECE_COLUMNS);
+  int64_t cost = tiling->planes / (TAPS * TAPS) * product->c.rows * product->b.rows *
+                 brisk_ceil_div(product->c.columns, LANES);
+  const float* piece = job->filter + filter_offset(tiling, job->plan.direction, row, column);
+  for (int tap = 0; tap < TAPS * TAPS; tap++) {
+    const float* data = piece + tap * tiling->depth * tiling->columns;
+    taps[tap] = (lookahead_t){{job->plan.direction == FORWARD
+                                   ? stream_of(data, rows, columns, tiling->columns, cost)
+                                   : stream_of(data, columns, rows, tiling->depth, cost)}};
+  }
+  return TAPS * TAPS;
 }
 
 static bool convolve_piece_by_piece(const conv_t* job, range_t tiles, range_t columns,
@@ -108,6 +84,7 @@ static bool convolve_piece_by_piece(const conv_t* job, range_t tiles, range_t co
   float* piece = products + tiling->planes * plane_pitch(tiles.count, PIECE_COLUMNS);
   transform_source(tiling, tiles.first, job->source, padding, &inputs);
 
+  lookahead_t taps[TAPS * TAPS];
   bool is_finite = true;
   int64_t end = columns.first + columns.count;
   for (int64_t j = columns.first; j < end; j += PIECE_COLUMNS) {
@@ -116,11 +93,13 @@ static bool convolve_piece_by_piece(const conv_t* job, range_t tiles, range_t co
         .c = planes_at(products, tiles.count, brisk_min(end - j, PIECE_COLUMNS)),
     };
     product.far = &product.a;
+    product.lookaheads = taps;
     for (int64_t i = 0; i < tiling->depth; i += PIECE_ROWS) {
       int64_t rows = brisk_min(tiling->depth - i, PIECE_ROWS);
       product.a = columns_of(inputs, i, rows);
       product.b = planes_at(piece, rows, product.c.columns);
       product.accumulate = i > 0;
+      product.lookahead_count = look_to_next_piece(job, &product, i, j, taps);
       transform_filter(tiling, direction, job->filter + filter_offset(tiling, direction, i, j),
                        (range_t){0, rows}, &product.b);
       multiply_planes(&product);
@@ -132,15 +111,15 @@ static bool convolve_piece_by_piece(const conv_t* job, range_t tiles, range_t co
 
 static void conv_task(void* context, int64_t task, int thread) {
   conv_t* job = context;
-  const plan_t* plan = &job->plan;
+  const conv_plan_t* plan = &job->plan;
   const tiling_t* tiling = &plan->tiling;
   range_t tiles = take_share(&task, tiling->tiles, 1, plan->blocks);
-  range_t columns = share_of(tiling->columns, plan->column_unit, plan->column_parts, task);
-  float* padding = job->scratch + thread * plan->task_floats;
+  range_t columns = share_of(tiling->columns, MIN_TASK_COLUMNS, plan->column_parts, task);
+  float* padding = job->scratch + thread * plan->thread_floats;
   memset(padding, 0, padding_floats(tiling) * sizeof(float));
   float* scratch = padding + padding_floats(tiling);
-  bool is_finite = plan->shares_filter
-                       ? convolve_with_shared_filter(job, tiles, columns, padding, scratch)
+  bool is_finite = plan->keeping != PIECEWISE
+                       ? convolve_with_whole_filter(job, thread, tiles, columns, padding, scratch)
                        : convolve_piece_by_piece(job, tiles, columns, padding, scratch);
   if (!is_finite) atomic_store(&job->is_finite, false);
 }
@@ -170,33 +149,23 @@ static void share_filter(const tiling_t* tiling, direction_t direction, const fl
   brisk_pool_run(pool, tasks, share_task, &job);
 }
 
-size_t winograd_conv_scratch(winograd_t conv, int threads) {
-  plan_t plan = plan_conv(conv, threads);
-  return (plan.shared_floats + threads * plan.task_floats) * sizeof(float);
-}
-
 bool winograd_conv_run(winograd_t conv, const float* source, const float* filter, float* target,
                        const brisk_workspace_t* workspace) {
-  plan_t plan = plan_conv(conv, brisk_pool_threads(workspace->pool));
+  conv_plan_t plan = plan_conv(conv, brisk_pool_threads(workspace->pool));
   float* scratch = workspace->scratch;
-  float* shared = plan.shared_floats ? scratch : (float*)workspace->prepared;
-  if (plan.shared_floats)
-    share_filter(&plan.tiling, conv.direction, filter, shared, workspace->pool);
-  conv_t job = {plan,
-                source,
-                filter,
-                target,
-                scratch + plan.shared_floats,
-                planes_at(shared, plan.tiling.depth, plan.tiling.columns),
-                true};
+  if (plan.keeping == SHARED)
+    share_filter(&plan.tiling, conv.direction, filter, scratch, workspace->pool);
+  conv_t job = {
+      .plan = plan,
+      .source = source,
+      .filter = filter,
+      .target = target,
+      .scratch = scratch + plan.shared_floats,
+      .transformed = plan.keeping == PREPARED ? (float*)workspace->prepared : scratch,
+      .is_finite = true,
+  };
   brisk_pool_run(workspace->pool, plan.blocks * plan.column_parts, conv_task, &job);
   return atomic_load(&job.is_finite);
-}
-
-size_t winograd_prepared_bytes(winograd_t conv) {
-  tiling_t tiling = tiling_of(&conv.problem->geometry, conv.direction, conv.size);
-  int64_t floats = transformed_floats(&tiling);
-  return floats <= MAX_SHARED_FLOATS ? floats * sizeof(float) : 0;
 }
 
 void winograd_prepare(winograd_t conv, const float* filter, void* prepared, brisk_pool_t* pool) {

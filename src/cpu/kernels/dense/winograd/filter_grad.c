@@ -7,11 +7,14 @@
 
 #include "cpu/kernels/dense/winograd/filters.h"
 #include "cpu/kernels/dense/winograd/images.h"
+#include "cpu/kernels/dense/winograd/non_finite.h"
 #include "cpu/kernels/dense/winograd/winograd.h"
 
 enum {
-  BLOCK_TILES = 32,
-  PIECE_CHANNELS = 64,  // along each side, for a sum that stays in the second-level cache
+  BLOCK_TILES = 48,
+  // Along each side. Each piece transforms its channels of the images again, which costs more than
+  // a sum that outgrows the second-level cache.
+  PIECE_CHANNELS = 128,
   // A shorter slice does not repay the transform of its sum, and a longer one loses accuracy.
   MIN_SLICE_TILES = 24,
   MAX_SLICE_TILES = 4096,
@@ -25,8 +28,8 @@ typedef struct {
   int64_t column_parts;
   int64_t slices;
   int64_t block_tiles;
-  int64_t piece_floats;  // of the largest piece's planes
-  int64_t task_floats;   // of scratch, for each thread
+  int64_t piece_floats;   // of the largest piece's planes
+  int64_t thread_floats;  // of scratch, for each thread
   bool is_summed;
 } plan_t;
 
@@ -66,7 +69,7 @@ static int64_t largest_share(int64_t size, int64_t parts) {
 // Slices come first, since each piece transforms its channels of the images again.
 static void share_among_threads(plan_t* plan, int threads) {
   const tiling_t* tiling = &plan->tiling;
-  int64_t wanted = brisk_min(tasks_wanted(product_cost(tiling, tiling->tiles), threads), threads);
+  int64_t wanted = brisk_min(tasks_wanted(product_cost(tiling), threads), threads);
   int64_t most_slices = brisk_max(tiling->tiles / MIN_SLICE_TILES, 1);
   plan->slices = brisk_min(brisk_ceil_div(wanted, piece_count(plan)), most_slices);
   int64_t missing = brisk_max(wanted / (piece_count(plan) * plan->slices), 1);
@@ -101,65 +104,48 @@ static plan_t plan_filter_grad(winograd_t conv, int threads) {
   int64_t block_pitch =
       plane_pitch(plan.block_tiles, depth) + plane_pitch(plan.block_tiles, columns);
   plan.piece_floats = tiling->planes * plane_pitch(depth, columns);
-  plan.task_floats = padding_floats(tiling) + tiling->planes * block_pitch +
-                     (plan.is_summed ? 0 : plan.piece_floats);
+  plan.thread_floats = padding_floats(tiling) + tiling->planes * block_pitch +
+                       (plan.is_summed ? 0 : plan.piece_floats);
   return plan;
 }
 
-// Adds one pixel of the output's gradient. The zeros of the padding take part.
-static void add_pixel(const filter_grad_t* job, const piece_t* piece, corner_t at, float* plain) {
-  const tiling_t* tiling = &job->plan.tiling;
-  int64_t pixel = (at.image * tiling->y.target + at.y) * tiling->x.target + at.x;
-  const float* gradient = job->output_grad + pixel * tiling->columns + piece->columns.first;
-  for (int64_t tap = 0; tap < TAPS * TAPS; tap++) {
-    int64_t y = at.y + tap / TAPS - tiling->y.low;
-    int64_t x = at.x + tap % TAPS - tiling->x.low;
-    bool is_inside = y >= 0 && y < tiling->y.source && x >= 0 && x < tiling->x.source;
-    int64_t source = ((at.image * tiling->y.source + y) * tiling->x.source + x) * tiling->depth;
-    for (int64_t i = 0; i < piece->depth.count; i++) {
-      vfloat factor = vsplat(is_inside ? job->input[source + piece->depth.first + i] : 0);
-      float* row = plain + piece->offset + (tap * tiling->depth + i) * tiling->columns;
-      for (int64_t j = 0; j < piece->columns.count; j += LANES) {
-        int lanes = (int)brisk_min(piece->columns.count - j, LANES);
-        vfloat sum = vfma(factor, vload_up_to(gradient + j, lanes), vload_up_to(row + j, lanes));
-        vstore_up_to(row + j, sum, lanes);
-      }
-    }
-  }
-}
+// `sum` is the piece's planes.
+static void sum_slice(const filter_grad_t* job, const piece_t* piece, range_t slice, planes_t sum,
+                      const float* padding, float* scratch) {
+  const plan_t* plan = &job->plan;
+  const tiling_t* tiling = &plan->tiling;
+  const float* input = job->input + piece->depth.first;
+  const float* output_grad = job->output_grad + piece->columns.first;
+  lookahead_t lookahead;
+  plane_product_t product = {
+      .planes = tiling->planes,
+      .c = sum,
+      .a_transposed = true,
+      .accumulate = plan->is_summed,
+      .lookaheads = &lookahead,
+      .lookahead_count = is_worth_fetching(tiling),
+  };
+  if (plan->piece_floats > CACHE_FLOATS) product.far = &product.c;
 
-static void add_block_plainly(const filter_grad_t* job, const piece_t* piece, range_t tiles) {
-  const tiling_t* tiling = &job->plan.tiling;
-  float* plain = job->result + piece_count(&job->plan) * job->plan.piece_floats;
-  for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; tile++) {
-    corner_t at = corner_of(tiling, tile);
-    for (int64_t y = at.y; y < brisk_min(at.y + tiling->size, tiling->y.target); y++) {
-      for (int64_t x = at.x; x < brisk_min(at.x + tiling->size, tiling->x.target); x++) {
-        add_pixel(job, piece, (corner_t){at.image, y, x}, plain);
-      }
+  int64_t blocks = brisk_ceil_div(slice.count, plan->block_tiles);
+  for (int64_t block = 0; block < blocks; block++) {
+    range_t tiles = share_of(slice.count, 1, blocks, block);
+    tiles.first += slice.first;
+    product.a = planes_at(scratch, tiles.count, sum.rows);
+    product.b = planes_at(scratch + tiling->planes * product.a.pitch, tiles.count, sum.columns);
+    transform_source(tiling, tiles.first, input, padding, &product.a);
+    transform_target(tiling, tiles.first, output_grad, padding, &product.b);
+    if (plan->is_summed && !is_finite_block(tiling, &product.a, &product.b)) {
+      float* plain = job->result + piece_count(plan) * plan->piece_floats + piece->offset;
+      add_tiles_plainly(tiling, tiles,
+                        &(channels_t){input, output_grad, plain, sum.rows, sum.columns});
+      continue;
     }
+    if (product.lookahead_count)
+      lookahead = tiles_ahead(tiling, tiles, &product, input, output_grad);
+    multiply_planes(&product);
+    product.accumulate = true;
   }
-}
-
-// Between them, these planes depend on every pixel of the block.
-static bool is_finite_block(const plane_product_t* product, int64_t points) {
-  const planes_t* inputs = &product->a;
-  const planes_t* gradients = &product->b;
-  int64_t right = (points - 1) * inputs->pitch;
-  int64_t down = points * right;
-  vfloat zeros = vsplat(0);
-  for (int64_t tile = 0; tile < inputs->rows; tile++) {
-    vfloat total = vsplat(0);
-    for (int64_t j = 0; j < inputs->columns; j += LANES) {
-      const float* at = left_element(inputs, tile, j);
-      total += (vload(at) + vload(at + right)) + (vload(at + down) + vload(at + down + right));
-    }
-    for (int64_t j = 0; j < gradients->columns; j += LANES) {
-      total += vload(right_element(gradients, tile, j) + (points + 1) * gradients->pitch);
-    }
-    zeros += total * 0;
-  }
-  return is_finite_vector(zeros);
 }
 
 static void filter_grad_task(void* context, int64_t task, int thread) {
@@ -169,46 +155,19 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
   int64_t index = take_index(&task, piece_count(plan));
   piece_t piece = piece_of(plan, index);
   range_t slice = share_of(tiling->tiles, 1, plan->slices, task);
-
-  float* padding = job->scratch + thread * plan->task_floats;
+  float* padding = job->scratch + thread * plan->thread_floats;
   memset(padding, 0, padding_floats(tiling) * sizeof(float));
   float* scratch = padding + padding_floats(tiling);
-  float* sum = plan->is_summed ? job->result + index * plan->piece_floats : scratch;
-  if (!plan->is_summed) scratch += plan->piece_floats;
-  plane_product_t product = {
-      .planes = tiling->planes,
-      .c = planes_at(sum, piece.depth.count, piece.columns.count),
-      .a_transposed = true,
-      .accumulate = plan->is_summed,
-  };
-  if (plan->piece_floats > CACHE_FLOATS) product.far = &product.c;
-  lookahead_t lookahead;
 
-  int64_t blocks = brisk_ceil_div(slice.count, plan->block_tiles);
-  for (int64_t block = 0; block < blocks; block++) {
-    range_t tiles = share_of(slice.count, 1, blocks, block);
-    tiles.first += slice.first;
-    product.a = planes_at(scratch, tiles.count, piece.depth.count);
-    product.b =
-        planes_at(scratch + tiling->planes * product.a.pitch, tiles.count, piece.columns.count);
-    transform_source(tiling, tiles.first, job->input + piece.depth.first, padding, &product.a);
-    transform_target(tiling, tiles.first, job->output_grad + piece.columns.first, padding,
-                     &product.b);
-    if (is_worth_fetching(tiling) && piece_count(plan) == 1) {
-      lookahead = tiles_ahead(tiling, tiles, job->input, job->output_grad, true);
-      product.lookahead = &lookahead;
-    }
-    if (plan->is_summed && !is_finite_block(&product, points_of(tiling->size))) {
-      add_block_plainly(job, &piece, tiles);
-    } else {
-      multiply_planes(&product);
-      product.accumulate = true;
-    }
+  planes_t sum = planes_at(scratch, piece.depth.count, piece.columns.count);
+  if (plan->is_summed) {
+    sum.data = job->result + index * plan->piece_floats;
+    sum_slice(job, &piece, slice, sum, padding, scratch);
+    return;
   }
-  if (plan->is_summed) return;
+  sum_slice(job, &piece, slice, sum, padding, scratch + plan->piece_floats);
   float* filter = slice_target(task, plain_floats(tiling), job->copies, job->result);
-  if (!restore_filter(tiling, &product.c, (range_t){0, piece.depth.count}, false,
-                      filter + piece.offset)) {
+  if (!restore_filter(tiling, &sum, (range_t){0, sum.rows}, false, filter + piece.offset)) {
     atomic_store(&job->is_finite, false);
   }
 }
@@ -216,7 +175,7 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
 size_t winograd_filter_grad_scratch(winograd_t conv, int threads) {
   plan_t plan = plan_filter_grad(conv, threads);
   int64_t copies = (plan.slices - 1) * plain_floats(&plan.tiling);
-  return (threads * plan.task_floats + copies) * sizeof(float);
+  return (threads * plan.thread_floats + copies) * sizeof(float);
 }
 
 bool winograd_filter_grad_run(winograd_t conv, const float* input, const float* output_grad,
@@ -224,7 +183,7 @@ bool winograd_filter_grad_run(winograd_t conv, const float* input, const float* 
   int threads = brisk_pool_threads(workspace->pool);
   plan_t plan = plan_filter_grad(conv, threads);
   float* scratch = workspace->scratch;
-  float* copies = scratch + threads * plan.task_floats;
+  float* copies = scratch + threads * plan.thread_floats;
   filter_grad_t job = {plan, input, output_grad, result, scratch, copies, true};
   brisk_pool_run(workspace->pool, piece_count(&plan) * plan.slices, filter_grad_task, &job);
   add_slices(workspace->pool, plan.slices, plain_floats(&plan.tiling), copies, result);
@@ -240,21 +199,25 @@ typedef struct {
   plan_t plan;
   const float* sum;
   float* result;
+  int64_t row_parts;
 } finish_t;
 
 static void finish_task(void* context, int64_t task, int thread) {
   (void)thread;
   const finish_t* job = context;
+  int64_t part = take_index(&task, job->row_parts);
   piece_t piece = piece_of(&job->plan, task);
   planes_t planes = planes_at((float*)job->sum + task * job->plan.piece_floats, piece.depth.count,
                               piece.columns.count);
-  restore_filter(&job->plan.tiling, &planes, (range_t){0, piece.depth.count}, true,
+  restore_filter(&job->plan.tiling, &planes, share_of(planes.rows, 1, job->row_parts, part), true,
                  job->result + piece.offset);
 }
 
 void winograd_finish(winograd_t conv, const float* sum, float* result, brisk_pool_t* pool) {
-  finish_t job = {plan_filter_grad(conv, 1), sum, result};
-  const float* plain = sum + piece_count(&job.plan) * job.plan.piece_floats;
-  copy_floats(pool, plain_floats(&job.plan.tiling), plain, result);
-  brisk_pool_run(pool, piece_count(&job.plan), finish_task, &job);
+  plan_t plan = plan_filter_grad(conv, 1);
+  int64_t cost = plan.piece_floats / LANES * MEMORY_COST;
+  finish_t job = {plan, sum, result, tasks_wanted(cost, brisk_pool_threads(pool))};
+  const float* plain = sum + piece_count(&plan) * plan.piece_floats;
+  copy_floats(pool, plain_floats(&plan.tiling), plain, result);
+  brisk_pool_run(pool, piece_count(&plan) * job.row_parts, finish_task, &job);
 }

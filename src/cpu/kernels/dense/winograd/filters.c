@@ -18,7 +18,7 @@ ALWAYS_INLINE void transform_vector(const int size, const float* from, int64_t t
     vfloat row[MAX_POINTS];
     UNROLL for (int j = 0; j < TAPS; j++) line[j] = columns[j][i];
     taps_to_points(size, line, row);
-    UNROLL for (int j = 0; j < points; j++, to += pitch) vstore(to, row[j]);
+    to = store_points(points, row, to, pitch);
   }
 }
 
@@ -72,7 +72,7 @@ ALWAYS_INLINE vfloat restore_vector(const int size, const float* from, int64_t p
   vfloat rows[MAX_POINTS][TAPS];
   vfloat line[MAX_POINTS];
   UNROLL for (int i = 0; i < points; i++) {
-    UNROLL for (int j = 0; j < points; j++, from += pitch) line[j] = vload(from);
+    from = load_points(points, from, pitch, line);
     points_to_taps(size, line, rows[i]);
   }
   vfloat total = vsplat(0);

@@ -1,11 +1,11 @@
 #include "cpu/kernels/dense/winograd/images.h"
 
-// The pixels that one tile reads. Those of its columns that lie in the tensor have their bit set in
-// `inside`, and each row points at the first of them.
+// The pixels that one tile reads. Its columns from `first` to `end` lie in the tensor, and each row
+// points at the first of them.
 typedef struct {
   const float* rows[MAX_POINTS];
-  unsigned inside;
-  int64_t step;
+  int64_t first;
+  int64_t end;
 } patch_t;
 
 // The part of a tensor that the convolution reads.
@@ -43,14 +43,17 @@ ALWAYS_INLINE patch_t patch_at(const int side, const view_t* view, corner_t at,
                                const float* padding) {
   int64_t y = at.y - view->top;
   int64_t x = at.x - view->left;
-  int64_t first = brisk_clamp(-x, 0, side);
-  int64_t end = brisk_clamp(view->used_width - x, first, side);
-  patch_t patch = {.inside = (1U << end) - (1U << first), .step = view->channels};
-  int64_t offset = ((at.image * view->height + y) * view->width + x + first) * view->channels;
-  uint64_t height = patch.inside ? brisk_max(view->used_height, 0) : 0;
+  patch_t patch = {.first = brisk_max(-x, 0), .end = view->used_width - x};
+  int64_t offset = ((at.image * view->height + y) * view->width + x + patch.first) * view->channels;
+  int64_t row_step = view->width * view->channels;
+  bool has_columns = patch.first < patch.end;
+  if (has_columns && y >= 0 && y + side <= view->used_height) {
+    UNROLL for (int i = 0; i < side; i++) patch.rows[i] = view->data + offset + i * row_step;
+    return patch;
+  }
+  uint64_t height = has_columns ? brisk_max(view->used_height, 0) : 0;
   UNROLL for (int i = 0; i < side; i++) {
-    patch.rows[i] = (uint64_t)(y + i) < height ? view->data + offset : padding;
-    offset += view->width * view->channels;
+    patch.rows[i] = (uint64_t)(y + i) < height ? view->data + offset + i * row_step : padding;
   }
   return patch;
 }
@@ -64,20 +67,26 @@ ALWAYS_INLINE void to_points(const int size, const bool is_source, const vfloat*
 }
 
 ALWAYS_INLINE void transform_vector(const int size, const bool is_source, const patch_t* patch,
-                                    int64_t channel, const bool is_whole, int lanes, float* to,
-                                    int64_t pitch) {
+                                    int64_t channel, int64_t step, const bool is_whole, int lanes,
+                                    float* to, int64_t pitch) {
   const int points = points_of(size);
   const int side = is_source ? points : size;
   vfloat columns[MAX_POINTS][MAX_POINTS];
   vfloat line[MAX_POINTS];
+  int64_t first = patch->first;
+  int64_t end = patch->end;
+  OPAQUE(first);
+  OPAQUE(end);
   UNROLL for (int j = 0; j < side; j++) {
-    if (__builtin_expect(patch->inside >> j & 1, 1)) {
+    if (__builtin_expect(j < end && (!is_source || j >= first), 1)) {
       UNROLL for (int i = 0; i < side; i++) {
         const float* from = patch->rows[i] + channel;
-        line[i] = is_whole ? vload(from) : vload_first(from, lanes);
+        vfloat pixel = is_whole ? vload(from) : vload_first(from, lanes);
+        OPAQUE_VECTOR(pixel);
+        line[i] = pixel;
       }
       to_points(size, is_source, line, columns[j]);
-      channel += patch->step;
+      channel += step;
     } else {
       UNROLL for (int i = 0; i < points; i++) columns[j][i] = vsplat(0);
     }
@@ -86,25 +95,27 @@ ALWAYS_INLINE void transform_vector(const int size, const bool is_source, const 
     vfloat row[MAX_POINTS];
     UNROLL for (int j = 0; j < side; j++) line[j] = columns[j][i];
     to_points(size, is_source, line, row);
-    UNROLL for (int j = 0; j < points; j++, to += pitch) vstore(to, row[j]);
+    to = store_points(points, row, to, pitch);
   }
 }
 
 ALWAYS_INLINE void transform_block(const int size, const bool is_source, const tiling_t* tiling,
                                    int64_t first, view_t view, const float* padding,
                                    planes_t planes) {
+  int64_t whole = planes.columns & -LANES;
   corner_t at = corner_of(tiling, first);
   for (int64_t tile = 0; tile < planes.rows; tile++, at = next_corner(tiling, at)) {
     patch_t patch = patch_at(is_source ? points_of(size) : size, &view, at, padding);
-    for (int64_t j = 0; j < planes.columns; j += LANES) {
+    for (int64_t j = 0; j < whole; j += LANES) {
+      OPAQUE(j);
       float* to = is_source ? left_element(&planes, tile, j) : right_element(&planes, tile, j);
-      int64_t lanes = planes.columns - j;
-      if (lanes >= LANES) {
-        transform_vector(size, is_source, &patch, j, true, LANES, to, planes.pitch);
-      } else {
-        transform_vector(size, is_source, &patch, j, false, (int)lanes, to, planes.pitch);
-      }
+      transform_vector(size, is_source, &patch, j, view.channels, true, LANES, to, planes.pitch);
     }
+    if (whole == planes.columns) continue;
+    int64_t j = whole;
+    float* to = is_source ? left_element(&planes, tile, j) : right_element(&planes, tile, j);
+    transform_vector(size, is_source, &patch, j, view.channels, false, (int)(planes.columns - j),
+                     to, planes.pitch);
   }
 }
 
@@ -136,7 +147,7 @@ ALWAYS_INLINE vfloat restore_vector(const int size, const float* from, int64_t p
   vfloat rows[MAX_POINTS][MAX_SIZE];
   vfloat line[MAX_POINTS];
   UNROLL for (int i = 0; i < points; i++) {
-    UNROLL for (int j = 0; j < points; j++, from += pitch) line[j] = vload(from);
+    from = load_points(points, from, pitch, line);
     points_to_outputs(size, line, rows[i]);
   }
   vfloat total = vsplat(0);
@@ -146,11 +157,13 @@ ALWAYS_INLINE vfloat restore_vector(const int size, const float* from, int64_t p
     UNROLL for (int i = 0; i < points; i++) line[i] = rows[i][j];
     points_to_outputs(size, line, column);
     vfloat sum = column[0];
+    OPAQUE(to);
     UNROLL for (int64_t i = 0; i < size; i++) {
       if (!is_whole && i >= extent->height) continue;
-      vstore_up_to(to + i * extent->row_step + j * extent->step, column[i], lanes);
+      vstore_up_to(to + i * extent->row_step, column[i], lanes);
       if (i > 0) sum += column[i];
     }
+    if (j + 1 < size) to += extent->step;
     total = j == 0 ? sum : total + sum;
   }
   return total;
@@ -183,22 +196,29 @@ bool restore_target(const tiling_t* tiling, int64_t first, const planes_t* plane
   return WITH_CONSTANT_SIZE(restore_block, tiling->size, tiling, first, *planes, target);
 }
 
-// Gives each tile an equal stretch of the tensor. That is right to within a row of tiles, so the
-// stream runs one row ahead.
-static stream_t tile_stream(const tiling_t* tiling, const view_t* view, range_t tiles) {
-  int64_t image_floats = view->height * view->width * view->channels;
+// Gives each tile an equal stretch of the tensor's pixels. That is right to within a row of tiles,
+// so the stream runs one row ahead.
+static stream_t tile_stream(const tiling_t* tiling, view_t view, range_t tiles, int64_t channels,
+                            int64_t cost) {
+  int64_t image_pixels = view.height * view.width;
   int64_t image_tiles = tiling->y.tiles * tiling->x.tiles;
   int64_t first = tiles.first + tiling->x.tiles;
-  int64_t end = brisk_min(first + tiles.count, tiling->tiles) * image_floats / image_tiles;
-  first = first * image_floats / image_tiles;
+  int64_t end = brisk_min(first + tiles.count, tiling->tiles) * image_pixels / image_tiles;
+  first = first * image_pixels / image_tiles;
+  // A stream may read to the end of a cache line, so it stops short of the tensor's last pixel.
+  end = brisk_min(end, tiling->batch * image_pixels - 1);
   if (first >= end) return (stream_t){0};
-  return stream_of(view->data + first, 1, end - first, 0, product_cost(tiling, tiles.count));
+  return stream_of(view.data + first * view.channels, end - first, channels, view.channels, cost);
 }
 
-lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const float* source,
-                        const float* target, bool reads_target) {
-  view_t views[] = {source_view(tiling, source), target_view(tiling, target)};
+lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const plane_product_t* product,
+                        const float* source, const float* target) {
+  int64_t depth = product->a.columns;
+  int64_t columns = product->c.columns;
+  int64_t cost = block.count * tiling->planes * depth * brisk_ceil_div(columns, LANES);
   range_t next = {block.first + block.count, block.count};
-  return (lookahead_t){{tile_stream(tiling, &views[0], next),
-                        tile_stream(tiling, &views[1], reads_target ? next : block)}};
+  range_t of_target = product->a_transposed ? next : block;
+  return (lookahead_t){
+      {tile_stream(tiling, source_view(tiling, source), next, depth, cost),
+       tile_stream(tiling, target_view(tiling, target), of_target, columns, cost)}};
 }

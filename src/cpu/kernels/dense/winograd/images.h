@@ -32,10 +32,10 @@ static inline bool is_worth_fetching(const tiling_t* tiling) {
   return pixels * (tiling->depth + tiling->columns) > 4 * (int64_t)CACHE_FLOATS;
 }
 
-// Fetches, during the products of a block, what the transforms after them will touch: the next
-// block's source, and this block's target or, if the target is read, the next one's.
-lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const float* source,
-                        const float* target, bool reads_target);
+// Fetches, during a block's product, what the transforms after it will touch: the next block's
+// source, and this block's target or, for the filter's gradient, the next one's.
+lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const plane_product_t* product,
+                        const float* source, const float* target);
 
 ALWAYS_INLINE bool is_finite_vector(vfloat v) {
   vint found = v * 0 != 0;

@@ -54,6 +54,25 @@ ALWAYS_INLINE float* right_element(const planes_t* planes, int64_t row, int64_t 
   return planes->data + first * planes->rows + row * width + within;
 }
 
+// These move one vector of each of `points` planes, and return its place in the plane after them.
+ALWAYS_INLINE const float* load_points(const int points, const float* from, int64_t pitch,
+                                       vfloat* values) {
+  OPAQUE(from);
+  UNROLL for (int i = 0; i < points; i++) {
+    vfloat value = vload(from + i * pitch);
+    OPAQUE_VECTOR(value);
+    values[i] = value;
+  }
+  return from + points * pitch;
+}
+
+ALWAYS_INLINE float* store_points(const int points, const vfloat* values, float* to,
+                                  int64_t pitch) {
+  OPAQUE(to);
+  UNROLL for (int i = 0; i < points; i++) vstore(to + i * pitch, values[i]);
+  return to + points * pitch;
+}
+
 // For each plane, c = a x b.
 typedef struct {
   int planes;
@@ -61,9 +80,10 @@ typedef struct {
   planes_t b;
   planes_t c;
   bool a_transposed;
-  bool accumulate;         // adds to `c`
-  const planes_t* far;     // the operand that is not in cache, or NULL
-  lookahead_t* lookahead;  // may be NULL
+  bool accumulate;          // adds to `c`
+  const planes_t* far;      // the operand that is not in cache, or NULL
+  lookahead_t* lookaheads;  // each for an equal share of the planes
+  int lookahead_count;
 } plane_product_t;
 
 // A plane of `c` may lie where an earlier plane of `a` does.

@@ -30,8 +30,9 @@ enum {
 
 ALWAYS_INLINE int points_of(int size) { return size + TAPS - 1; }
 
+// The sign goes into the instruction, so that opposite factors share a register.
 ALWAYS_INLINE vfloat plus_times(vfloat sum, double factor, vfloat v) {
-  return vfma(vsplat((float)factor), v, sum);
+  return factor < 0 ? vfma(vsplat((float)-factor), -v, sum) : vfma(vsplat((float)factor), v, sum);
 }
 
 ALWAYS_INLINE void plus_and_minus(vfloat even, double factor, vfloat odd, vfloat pair[2]) {

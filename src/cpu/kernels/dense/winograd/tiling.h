@@ -49,9 +49,9 @@ static inline tiling_t tiling_of(const brisk_geometry_t* geometry, direction_t d
   };
 }
 
-// The vector multiplications that `tiles` tiles take.
-static inline int64_t product_cost(const tiling_t* tiling, int64_t tiles) {
-  return tiles * tiling->planes * tiling->depth * brisk_ceil_div(tiling->columns, LANES);
+// In vector multiplications.
+static inline int64_t product_cost(const tiling_t* tiling) {
+  return tiling->tiles * tiling->planes * tiling->depth * brisk_ceil_div(tiling->columns, LANES);
 }
 
 // A tile's first pixel in the target.
