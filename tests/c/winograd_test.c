@@ -316,13 +316,16 @@ static void test_every_register_tile(void** state) {
 static void test_cut_into_blocks_pieces_and_slices(void** state) {
   (void)state;
   check(padded(3, 21, 19, 9, 10));
-  check_sizes(padded(11, 5, 2, 70, 67), 2, 2);
+  check_sizes(padded(11, 5, 2, 131, 35), 2, 2);
   check_sizes(padded(5, 61, 62, 1, 2), 2, 2);
 }
 
-static void test_a_filter_too_large_to_share(void** state) {
+// Images of one pixel keep the reference loops quick.
+static void test_filters_too_large_for_each_thread_to_copy(void** state) {
   (void)state;
-  check_sizes(padded(1, 1, 2, 290, 305), 4, 4);
+  check_sizes(padded(2, 1, 1, 170, 175), 4, 4);  // piece by piece, and not prepared
+  check_sizes(padded(2, 1, 1, 70, 131), 4, 4);
+  check_sizes(padded(570, 1, 1, 460, 2), 4, 4);  // shared, unless the threads are many
 }
 
 static void test_nans_and_infinities_reach_only_their_own_results(void** state) {
@@ -366,7 +369,7 @@ int main(void) {
       cmocka_unit_test(test_channels_below_at_and_above_each_strip),
       cmocka_unit_test(test_every_register_tile),
       cmocka_unit_test(test_cut_into_blocks_pieces_and_slices),
-      cmocka_unit_test(test_a_filter_too_large_to_share),
+      cmocka_unit_test(test_filters_too_large_for_each_thread_to_copy),
       cmocka_unit_test(test_nans_and_infinities_reach_only_their_own_results),
       cmocka_unit_test(test_the_choice_of_algorithm),
   };

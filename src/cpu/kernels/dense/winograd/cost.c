@@ -1,15 +1,20 @@
-// Estimates the time of each algorithm, in vector multiplications.
-#include "cpu/kernels/dense/winograd/planes.h"
-#include "cpu/kernels/dense/winograd/tiling.h"
-#include "cpu/kernels/dense/winograd/winograd.h"
+// Estimates the time of each algorithm, in vector multiplications. The constants are rounded from a
+// least-squares fit to a few hundred random shapes, with AVX2 and with AVX-512.
+#include "cpu/kernels/dense/winograd/conv_plan.h"
 
 enum {
   // With fewer on either side, the transforms outweigh the products that they save.
   MIN_CHANNELS = 8,
+  // Winograd's rounding errors are larger, so it has to save more than a microsecond or so.
+  MIN_SAVING = 8 * 1024,
   // For each vector of a plane.
   IMAGE_TRANSFORM_COST = 6,
-  FILTER_TRANSFORM_COST = 8,
-  FILTER_READ_COST = 4,
+  FILTER_TRANSFORM_COST = 7,
+  PLANE_READ_COST = 3,
+  PLANE_UPDATE_COST = 5,
+  // For each vector of the filter, which the direct kernels visit again for each edge and corner.
+  FILTER_READ_COST = 9,
+  FILTER_UPDATE_COST = 20,
 };
 
 static bool is_plain_axis(const brisk_window_axis_t* axis) {
@@ -37,25 +42,32 @@ static double matrix_vectors(const tiling_t* tiling) {
   return (double)(tiling->depth * brisk_ceil_div(tiling->columns, LANES));
 }
 
-static double direct_cost(const brisk_problem_t* problem, const tiling_t* tiling) {
-  const brisk_geometry_t* geometry = &problem->geometry;
-  double taps =
-      (double)geometry->batch * taps_inside(&geometry->axes[1]) * taps_inside(&geometry->axes[2]);
-  return (taps + TAPS * TAPS * FILTER_READ_COST) * matrix_vectors(tiling);
+static double direct_cost(const brisk_geometry_t* geometry, conv_pass_t pass,
+                          const tiling_t* tiling) {
+  double taps = taps_inside(&geometry->axes[1]) * taps_inside(&geometry->axes[2]);
+  // A register tile one vector wide waits for its loads.
+  double tap_cost = tiling->columns <= LANES ? 1.5 : 1.08;
+  double filter_cost = pass == FILTER_GRAD_PASS ? FILTER_UPDATE_COST : FILTER_READ_COST;
+  double used_taps = taps < TAPS * TAPS ? taps : TAPS * TAPS;
+  return ((double)geometry->batch * taps * tap_cost + used_taps * filter_cost) *
+         matrix_vectors(tiling);
 }
 
-static double winograd_cost(const brisk_problem_t* problem, const tiling_t* tiling, int threads) {
+static double filter_cost(brisk_repetition_t repetition, const tiling_t* tiling, int threads) {
+  if (repetition == BRISK_SAME_B) return PLANE_READ_COST;
+  if (repetition == BRISK_SUMMED) return PLANE_UPDATE_COST;
+  // Threads that cannot have columns of their own each transform the same ones.
+  int64_t busy = brisk_min(threads, tasks_wanted(product_cost(tiling), threads));
+  int64_t copies = brisk_ceil_div(busy, brisk_ceil_div(tiling->columns, MIN_TASK_COLUMNS));
+  return FILTER_TRANSFORM_COST * (double)copies;
+}
+
+static double winograd_cost(brisk_repetition_t repetition, const tiling_t* tiling, int threads) {
   int64_t channel_vectors =
       brisk_ceil_div(tiling->depth, LANES) + brisk_ceil_div(tiling->columns, LANES);
   double tile_cost = matrix_vectors(tiling) + IMAGE_TRANSFORM_COST * (double)channel_vectors;
-  double filter_cost = FILTER_READ_COST;
-  if (problem->repetition == BRISK_ONCE) {
-    // Threads that cannot have a strip of the filter to themselves all read the same one.
-    int64_t readers = brisk_ceil_div(threads, brisk_ceil_div(tiling->columns, RIGHT_STRIP));
-    filter_cost = FILTER_TRANSFORM_COST + FILTER_READ_COST * (double)readers;
-  }
-  return tiling->planes *
-         ((double)tiling->tiles * tile_cost + filter_cost * matrix_vectors(tiling));
+  return tiling->planes * ((double)tiling->tiles * tile_cost +
+                           filter_cost(repetition, tiling, threads) * matrix_vectors(tiling));
 }
 
 int winograd_size(const brisk_problem_t* problem, conv_pass_t pass, int threads) {
@@ -65,8 +77,8 @@ int winograd_size(const brisk_problem_t* problem, conv_pass_t pass, int threads)
   double least = 0;
   for (int size = MIN_SIZE; size <= MAX_SIZE; size++) {
     tiling_t tiling = tiling_of(&problem->geometry, direction, size);
-    if (size == MIN_SIZE) least = direct_cost(problem, &tiling);
-    double cost = winograd_cost(problem, &tiling, threads);
+    if (size == MIN_SIZE) least = direct_cost(&problem->geometry, pass, &tiling) - MIN_SAVING;
+    double cost = winograd_cost(problem->repetition, &tiling, threads);
     if (cost < least) {
       best = size;
       least = cost;
