@@ -19,6 +19,7 @@ engine = static_library(
     'cpu/fusion/loop_run.c',
     'cpu/fusion/opcodes.c',
     'cpu/fusion/schedule.c',
+    'cpu/kept_weights.c',
     'cpu/layout.c',
     'cpu/memory_plan.c',
     'cpu/passes/hoist.c',

@@ -73,8 +73,9 @@ static PyObject* compile(PyObject* Py_UNUSED(module), PyObject* arguments) {
   brisk_device_t* device = NULL;
   brisk_graph_t* graph = NULL;
   brisk_program_t* program = NULL;
-  if (!PyArg_ParseTuple(arguments, "O&O&", to_device, &device, to_graph, &graph) ||
-      raised(brisk_program_compile(device, graph, &program))) {
+  int batch_count = INT_MAX;
+  if (!PyArg_ParseTuple(arguments, "O&O&|i", to_device, &device, to_graph, &graph, &batch_count) ||
+      raised(brisk_step_compile(device, graph, batch_count < 0 ? 0 : batch_count, &program))) {
     return NULL;
   }
   PyObject* capsule = PyCapsule_New(program, PROGRAM_CAPSULE, destroy_program);

@@ -1,5 +1,6 @@
 #include "cpu/device.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,8 +8,13 @@
 #include "base/allocator.h"
 #include "base/host.h"
 #include "base/integers.h"
+#include "cpu/buffer.h"
+#include "cpu/kept_weights.h"
 #include "cpu/program.h"
 #include "ir/type.h"
+
+// Enough for a few large models that take turns.
+enum { KEPT_WEIGHT_BYTES = 256 << 20 };
 
 typedef struct {
   brisk_device_t base;
@@ -16,25 +22,26 @@ typedef struct {
   // Working memory, guarded by the pool. All programs share it, since only one runs at a time.
   void* memory;
   size_t memory_bytes;
+  brisk_kept_weights_t kept_weights;  // likewise guarded
+  _Atomic uint64_t buffers_created;
 } cpu_device_t;
 
-typedef struct {
-  brisk_buffer_t base;
-  void* data;
-} cpu_buffer_t;
+static void* data_of(const brisk_buffer_t* buffer) {
+  return ((const brisk_cpu_buffer_t*)buffer)->data;
+}
 
-static void* data_of(const brisk_buffer_t* buffer) { return ((const cpu_buffer_t*)buffer)->data; }
+static void count_write(brisk_buffer_t* buffer) { ((brisk_cpu_buffer_t*)buffer)->stamp.writes++; }
 
 static brisk_status_t create_buffer(brisk_device_t* device, const brisk_type_t* type,
                                     brisk_buffer_t** buffer) {
-  (void)device;
-  size_t header = brisk_align(sizeof(cpu_buffer_t));
-  cpu_buffer_t* created = brisk_allocate_aligned(header + brisk_type_bytes(type));
+  size_t header = brisk_align(sizeof(brisk_cpu_buffer_t));
+  brisk_cpu_buffer_t* created = brisk_allocate_aligned(header + brisk_type_bytes(type));
   if (!created) {
     return brisk_fail(BRISK_CODE_OUT_OF_MEMORY, "out of memory for %s, which takes %zu bytes",
                       brisk_type_name(type).text, brisk_type_bytes(type));
   }
   created->data = (char*)created + header;
+  created->stamp = (brisk_stamp_t){.serial = ++((cpu_device_t*)device)->buffers_created};
   *buffer = &created->base;
   return BRISK_OK;
 }
@@ -42,6 +49,7 @@ static brisk_status_t create_buffer(brisk_device_t* device, const brisk_type_t* 
 static void destroy_buffer(brisk_buffer_t* buffer) { brisk_free(buffer); }
 
 static brisk_status_t fill_buffer(brisk_buffer_t* buffer, brisk_fill_fn* fill, void* context) {
+  count_write(buffer);
   return fill(context, data_of(buffer));
 }
 
@@ -76,13 +84,23 @@ static brisk_status_t read_buffer(const brisk_buffer_t* buffer, void* data) {
   return BRISK_OK;
 }
 
-static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph,
+static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph, int batch_count,
                               brisk_program_t** program) {
+  int parameter_count = graph->parameters.count;
+  brisk_repetition_t* repetitions = NULL;
+  if (batch_count < parameter_count) {
+    repetitions = brisk_allocate(parameter_count + graph->outputs.count, sizeof *repetitions);
+    if (!repetitions) return brisk_out_of_memory("a program");
+    for (int i = batch_count; i < parameter_count; i++) {
+      if (!graph->updates.at[i]) repetitions[i] = BRISK_SAME_B;
+    }
+  }
   brisk_cpu_program_t* created = NULL;
-  BRISK_TRY(brisk_cpu_program_create(graph, ((cpu_device_t*)device)->isa,
-                                     brisk_pool_threads(device->pool), &created));
-  *program = &created->base;
-  return BRISK_OK;
+  brisk_status_t status = brisk_cpu_program_create(
+      graph, ((cpu_device_t*)device)->isa, brisk_pool_threads(device->pool), repetitions, &created);
+  brisk_free(repetitions);
+  if (!status) *program = &created->base;
+  return status;
 }
 
 static void drop_memory(cpu_device_t* device) {
@@ -93,15 +111,17 @@ static void drop_memory(cpu_device_t* device) {
 
 static void destroy_program(brisk_program_t* program) {
   cpu_device_t* device = (cpu_device_t*)program->device;
-  size_t bytes = ((brisk_cpu_program_t*)program)->memory_bytes;
-  brisk_cpu_program_destroy((brisk_cpu_program_t*)program);
-  // The working memory goes with the program that set its size.
   brisk_status_t status = brisk_pool_acquire(device->base.pool);
-  if (!status) {
-    if (bytes == device->memory_bytes) drop_memory(device);
-    brisk_pool_release(device->base.pool);
+  if (status) {
+    // The kept weights may point to the program, so it is leaked.
+    brisk_status_free(status);
+    return;
   }
-  brisk_status_free(status);
+  // The working memory goes with the program that set its size.
+  if (((brisk_cpu_program_t*)program)->memory_bytes == device->memory_bytes) drop_memory(device);
+  brisk_kept_weights_forget(&device->kept_weights, program);
+  brisk_pool_release(device->base.pool);
+  brisk_cpu_program_destroy((brisk_cpu_program_t*)program);
 }
 
 static brisk_status_t reserve_memory(cpu_device_t* device, size_t bytes) {
@@ -119,10 +139,19 @@ static brisk_status_t reserve_memory(cpu_device_t* device, size_t bytes) {
 static brisk_status_t run_with_pool(cpu_device_t* device, const brisk_call_t* call) {
   const brisk_cpu_program_t* program = (const brisk_cpu_program_t*)call->program;
   BRISK_TRY(reserve_memory(device, program->memory_bytes));
-  void** port = brisk_cpu_program_ports(program, device->memory);
-  for (int i = 0; i < program->base.parameter_count; i++) *port++ = data_of(call->arguments[i]);
-  for (int i = 0; i < program->base.output_count; i++) *port++ = data_of(call->results[i]);
-  return brisk_cpu_program_run(program, device->memory, device->base.pool);
+  void** ports = brisk_cpu_program_ports(program, device->memory);
+  int argument_count = program->base.parameter_count;
+  for (int i = 0; i < argument_count + program->base.output_count; i++) {
+    brisk_buffer_t* buffer =
+        i < argument_count ? call->arguments[i] : call->results[i - argument_count];
+    ports[i] = data_of(buffer);
+    if (program->base.ports[i].is_written) count_write(buffer);
+  }
+  brisk_workspace_t workspace = {device->base.pool, device->memory, NULL};
+  if (program->prepared_bytes) {
+    BRISK_TRY(brisk_kept_weights_get(&device->kept_weights, call, ports, &workspace.prepared));
+  }
+  return brisk_cpu_body_run(program, &workspace);
 }
 
 static brisk_status_t run(const brisk_call_t* call) {
@@ -204,7 +233,9 @@ brisk_status_t brisk_cpu_device_create(const brisk_cpu_options_t* options,
     brisk_pool_destroy(pool);
     return brisk_out_of_memory("a device");
   }
-  *created = (cpu_device_t){.base = {.methods = &methods, .pool = pool}, .isa = isa};
+  *created = (cpu_device_t){.base = {.methods = &methods, .pool = pool},
+                            .isa = isa,
+                            .kept_weights.limit_bytes = KEPT_WEIGHT_BYTES};
   (void)snprintf(created->base.description, sizeof created->base.description,
                  "cpu (%s, %d thread%s)", isa->name, threads, threads == 1 ? "" : "s");
   *device = &created->base;

@@ -1,5 +1,7 @@
 #include "cpu/program.h"
 
+#include <string.h>
+
 #include "base/allocator.h"
 #include "cpu/control_flow/control_flow.h"
 #include "cpu/control_flow/repetition.h"
@@ -29,16 +31,37 @@ static brisk_status_t plan_steps(brisk_cpu_program_t* program, const brisk_sched
   return BRISK_OK;
 }
 
+static bool prepare_alike(const brisk_step_t* a, const brisk_step_t* b) {
+  const brisk_dense_step_t* left = a->repeated;
+  const brisk_dense_step_t* right = b->repeated;
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): unequal padding only costs a copy
+  bool is_same_problem = memcmp(&left->problem, &right->problem, sizeof left->problem) == 0;
+  return is_same_problem && left->kernel == right->kernel &&
+         a->accesses[1].offset == b->accesses[1].offset;
+}
+
+// The uses of one weight, as in an unrolled loop, share what is prepared of it.
+static brisk_status_t lay_out_prepared(brisk_cpu_program_t* program, brisk_arena_t* temporaries) {
+  const brisk_step_t** last_users =
+      brisk_arena_allocate(temporaries, program->graph->nodes.count, sizeof(brisk_step_t*));
+  if (!last_users) return brisk_out_of_memory("a memory plan");
+  for (brisk_step_t* step = program->steps; step < program->steps + program->step_count; step++) {
+    if (!step->repeated || step->repeated->problem.repetition != BRISK_SAME_B) continue;
+    const brisk_step_t** last = &last_users[step->accesses[1].value];
+    bool is_shared = *last && prepare_alike(*last, step);
+    step->prepared_offset = is_shared ? (*last)->prepared_offset : program->prepared_bytes;
+    if (!is_shared) program->prepared_bytes += brisk_align(step->repeated->kept_bytes);
+    *last = step;
+  }
+  return BRISK_OK;
+}
+
 static brisk_status_t adopt_plan(brisk_cpu_program_t* program, const brisk_memory_plan_t* plan) {
   size_t port_count = program->graph->parameters.count + program->graph->outputs.count;
   size_t access_count = 0;
   size_t scratch_bytes = 0;
   for (int i = 0; i < program->step_count; i++) {
-    brisk_step_t* step = &program->steps[i];
-    if (step->repeated && step->repeated->problem.repetition == BRISK_SAME_B) {
-      step->prepared_offset = program->prepared_bytes;
-      program->prepared_bytes += brisk_align(step->repeated->kept_bytes);
-    }
+    const brisk_step_t* step = &program->steps[i];
     access_count += step->access_count;
     program->can_fail |= step->can_fail;
     if (step->scratch_bytes > scratch_bytes) scratch_bytes = step->scratch_bytes;
@@ -66,15 +89,15 @@ static brisk_status_t adopt_plan(brisk_cpu_program_t* program, const brisk_memor
 typedef struct {
   const brisk_isa_t* isa;
   int threads;
-  const brisk_repetition_t* repetitions;  // NULL unless it is a body
+  const brisk_repetition_t* repetitions;  // may be NULL
+  bool is_body;
 } target_t;
 
 static brisk_status_t compile(const brisk_graph_t* graph, const target_t* target,
                               brisk_arena_t* temporaries, brisk_cpu_program_t* program) {
   bool is_tuned = target->isa->lanes != NULL;
   // The reference loops get the graph as it is, so that they check the passes too.
-  BRISK_TRY(is_tuned ? brisk_cpu_optimize(graph, target->threads, target->repetitions != NULL,
-                                          &program->graph)
+  BRISK_TRY(is_tuned ? brisk_cpu_optimize(graph, target->threads, target->is_body, &program->graph)
                      : brisk_graph_simplify(graph, &program->graph));
 
   brisk_schedule_t schedule;
@@ -86,32 +109,38 @@ static brisk_status_t compile(const brisk_graph_t* graph, const target_t* target
     if (!planner.repetitions) return brisk_out_of_memory("a program's steps");
   }
   BRISK_TRY(plan_steps(program, &schedule, &planner));
+  BRISK_TRY(lay_out_prepared(program, temporaries));
   brisk_memory_plan_t plan;
   BRISK_TRY(brisk_plan_memory(program->graph, schedule.sources, program->steps, program->step_count,
                               temporaries, &plan));
   return adopt_plan(program, &plan);
 }
 
-brisk_status_t brisk_cpu_body_create(const brisk_graph_t* graph, const brisk_isa_t* isa,
-                                     int threads, const brisk_repetition_t* repetitions,
-                                     brisk_cpu_program_t** body) {
+static brisk_status_t create(const brisk_graph_t* graph, const target_t* target,
+                             brisk_cpu_program_t** program) {
   brisk_cpu_program_t* created = brisk_allocate(1, sizeof *created);
   if (!created) return brisk_out_of_memory("a program");
   brisk_arena_t temporaries = {0};
-  brisk_status_t status =
-      compile(graph, &(target_t){isa, threads, repetitions}, &temporaries, created);
+  brisk_status_t status = compile(graph, target, &temporaries, created);
   brisk_arena_release(&temporaries);
   if (status) {
     brisk_cpu_program_destroy(created);
     return status;
   }
-  *body = created;
+  *program = created;
   return BRISK_OK;
 }
 
+brisk_status_t brisk_cpu_body_create(const brisk_graph_t* graph, const brisk_isa_t* isa,
+                                     int threads, const brisk_repetition_t* repetitions,
+                                     brisk_cpu_program_t** body) {
+  return create(graph, &(target_t){isa, threads, repetitions, true}, body);
+}
+
 brisk_status_t brisk_cpu_program_create(const brisk_graph_t* graph, const brisk_isa_t* isa,
-                                        int threads, brisk_cpu_program_t** program) {
-  return brisk_cpu_body_create(graph, isa, threads, NULL, program);
+                                        int threads, const brisk_repetition_t* repetitions,
+                                        brisk_cpu_program_t** program) {
+  return create(graph, &(target_t){isa, threads, repetitions, false}, program);
 }
 
 void brisk_cpu_program_destroy(brisk_cpu_program_t* program) {

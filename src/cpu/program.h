@@ -21,11 +21,13 @@ typedef struct brisk_cpu_program {
   size_t scratch_offset;
   size_t pointers_offset;
   size_t memory_bytes;
-  size_t prepared_bytes;  // of a body: what its kernels make once, before the first turn
+  size_t prepared_bytes;  // what its kernels make once, for many turns or runs
 } brisk_cpu_program_t;
 
+// `repetitions` is NULL, or as for brisk_find_repetitions but with no BRISK_SUMMED.
 BRISK_MUST_USE brisk_status_t brisk_cpu_program_create(const brisk_graph_t* graph,
                                                        const brisk_isa_t* isa, int threads,
+                                                       const brisk_repetition_t* repetitions,
                                                        brisk_cpu_program_t** program);
 void brisk_cpu_program_destroy(brisk_cpu_program_t* program);
 
@@ -34,10 +36,6 @@ void brisk_cpu_program_destroy(brisk_cpu_program_t* program);
 static inline void** brisk_cpu_program_ports(const brisk_cpu_program_t* program, void* memory) {
   return (void**)((char*)memory + program->pointers_offset);
 }
-
-// The pool must be held.
-BRISK_MUST_USE brisk_status_t brisk_cpu_program_run(const brisk_cpu_program_t* program,
-                                                    void* memory, brisk_pool_t* pool);
 
 // The program of a loop's body. For `repetitions`, see brisk_find_repetitions.
 BRISK_MUST_USE brisk_status_t brisk_cpu_body_create(const brisk_graph_t* graph,
@@ -52,7 +50,7 @@ const brisk_dense_step_t* brisk_cpu_body_summer(const brisk_cpu_program_t* body,
 void brisk_cpu_body_prepare(const brisk_cpu_program_t* body, void* const* arguments, void* prepared,
                             brisk_pool_t* pool);
 
-// One turn. The workspace's scratch is the run's memory.
+// One turn, or one run of a whole program. The workspace's scratch is the run's memory.
 BRISK_MUST_USE brisk_status_t brisk_cpu_body_run(const brisk_cpu_program_t* body,
                                                  const brisk_workspace_t* turn);
 

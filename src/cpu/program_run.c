@@ -24,8 +24,10 @@ const brisk_dense_step_t* brisk_cpu_body_summer(const brisk_cpu_program_t* body,
 void brisk_cpu_body_prepare(const brisk_cpu_program_t* body, void* const* arguments, void* prepared,
                             brisk_pool_t* pool) {
   const brisk_place_t* places = body->places;
+  size_t end = 0;  // a step that is placed before this shares what an earlier one has prepared
   for (const brisk_step_t* step = body->steps; step < body->steps + body->step_count; step++) {
-    if (repeats_as(step, BRISK_SAME_B)) {
+    if (repeats_as(step, BRISK_SAME_B) && step->prepared_offset >= end) {
+      end = step->prepared_offset + step->repeated->kept_bytes;
       step->repeated->kernel->prepare(&step->repeated->problem,
                                       address_of(&places[1], arguments, NULL),
                                       (char*)prepared + step->prepared_offset, pool);
@@ -52,9 +54,4 @@ brisk_status_t brisk_cpu_body_run(const brisk_cpu_program_t* body, const brisk_w
            move->bytes);
   }
   return BRISK_OK;
-}
-
-brisk_status_t brisk_cpu_program_run(const brisk_cpu_program_t* program, void* memory,
-                                     brisk_pool_t* pool) {
-  return brisk_cpu_body_run(program, &(brisk_workspace_t){pool, memory, NULL});
 }

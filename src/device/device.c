@@ -1,5 +1,6 @@
 #include "device/device.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,11 +70,16 @@ static brisk_port_t* describe_ports(const brisk_graph_t* graph) {
 
 brisk_status_t brisk_program_compile(brisk_device_t* device, const brisk_graph_t* graph,
                                      brisk_program_t** program) {
+  return brisk_step_compile(device, graph, INT_MAX, program);
+}
+
+brisk_status_t brisk_step_compile(brisk_device_t* device, const brisk_graph_t* graph,
+                                  int batch_count, brisk_program_t** program) {
   BRISK_TRY(brisk_graph_verify(graph));
   brisk_graph_t* simplified = NULL;
   BRISK_TRY(brisk_graph_simplify(graph, &simplified));
   brisk_port_t* ports = describe_ports(graph);
-  brisk_status_t status = ports ? device->methods->compile(device, simplified, program)
+  brisk_status_t status = ports ? device->methods->compile(device, simplified, batch_count, program)
                                 : brisk_out_of_memory("a program");
   brisk_graph_destroy(simplified);
   if (status) {

@@ -29,8 +29,9 @@ typedef struct {
   brisk_status_t (*fill_buffer)(brisk_buffer_t* buffer, brisk_fill_fn* fill, void* context);
   brisk_status_t (*read_buffer)(const brisk_buffer_t* buffer, void* data);
 
-  // `graph` is simplified and verified, and gone after the call.
-  brisk_status_t (*compile)(brisk_device_t* device, const brisk_graph_t* graph,
+  // `graph` is simplified and verified, and gone after the call. For `batch_count`, see
+  // brisk_step_compile.
+  brisk_status_t (*compile)(brisk_device_t* device, const brisk_graph_t* graph, int batch_count,
                             brisk_program_t** program);
   void (*destroy_program)(brisk_program_t* program);
   brisk_status_t (*run)(const brisk_call_t* call);
@@ -59,6 +60,11 @@ struct brisk_program {
   int output_count;
   brisk_port_t* ports;  // the parameters, then the outputs
 };
+
+// Like brisk_program_compile, with a hint: only the first `batch_count` arguments are new in each
+// run. The others are weights, so a device may keep what it makes of them until they are written.
+BRISK_MUST_USE brisk_status_t brisk_step_compile(brisk_device_t* device, const brisk_graph_t* graph,
+                                                 int batch_count, brisk_program_t** program);
 
 // Checking a call once is enough for running it many times.
 BRISK_MUST_USE brisk_status_t brisk_call_check(const brisk_call_t* call, int argument_count,

@@ -18,6 +18,7 @@ foreach name : [
   'fusion',
   'gradient',
   'graph',
+  'kept_weights',
   'simplify',
   'step_loop',
   'winograd',

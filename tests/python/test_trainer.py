@@ -238,6 +238,31 @@ def test_a_tensor_made_in_build_outlives_the_trace_that_built_the_layer():
     assert_close(predictions, X[:, :1] * np.arange(1000))
 
 
+def test_predict_and_frozen_layers_follow_every_change_to_the_weights():
+    convs = [layers.Conv2D(16, 3, padding="same", activation="tanh") for _ in range(2)]
+    x = inputs = keras.Input((12, 12, 16))
+    for conv in (*convs, *convs):
+        x = conv(x)
+    model = keras.Model(inputs, layers.Dense(5)(layers.Flatten()(x)))
+    convs[1].trainable = False
+    model.compile(keras.optimizers.SGD(RATE), "mse")
+    x, y = floats(3, 12, 12, 16), floats(3, 5)
+
+    def check():
+        expected = ops.convert_to_numpy(model(x))
+        np.testing.assert_allclose(model.predict(x, 2, verbose=0), expected, atol=1e-4)
+        loss = model.fit(x, y, verbose=0).history["loss"][0]
+        assert loss == pytest.approx(np.mean((expected - y) ** 2), rel=1e-4)
+
+    original = convs[1].kernel.value
+    check()
+    check()
+    model.set_weights([w / 2 for w in model.get_weights()])
+    check()
+    convs[1].kernel.assign(original)
+    check()
+
+
 def test_a_layer_added_after_predict_takes_part():
     model = sequential()
     first = model.predict(X, verbose=0)

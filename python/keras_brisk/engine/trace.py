@@ -146,11 +146,15 @@ class Trace:
             self.update(self._parameter_for(cell), tensor)
         return list(self._parameters)
 
-    def compile(self, outputs: Sequence[Tensor]) -> Executable:
-        """Its outputs are those of any earlier call, followed by these."""
+    def compile(self, outputs: Sequence[Tensor], is_step: bool = False) -> Executable:
+        """Its outputs are those of any earlier call, followed by these.
+
+        A step's variables seldom change from outside, so the device may keep them packed.
+        """
         cells = [x if isinstance(x, Cell) else Cell(x) for x in self.finish(outputs)]
+        batch_count = len(self.inputs) + (0 if is_step else len(cells))
         return Executable(
-            _native.compile(device().handle, self.graph),
+            _native.compile(device().handle, self.graph, batch_count),
             [(cell, cell in self.assigned) for cell in cells],
             list(self._output_types),
         )

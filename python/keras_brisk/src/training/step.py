@@ -25,7 +25,7 @@ class Step:
         self._model = model
         self._method: Callable[[Any], Any] = getattr(model, name)
         diagnosis.reject_stateless_step(self._method)
-        self._jitted = None if model.run_eagerly else Jitted(self._trace)
+        self._jitted = None if model.run_eagerly else Jitted(self._trace, is_step=True)
         self._assumed = _assumptions(model)
         self._traces = 0
 
@@ -56,7 +56,7 @@ class Step:
         if self._traces == traces or not self.is_stale():
             return specialization
         self._assumed = _assumptions(self._model)
-        self._jitted = Jitted(self._trace)
+        self._jitted = Jitted(self._trace, is_step=True)
         return self._jitted.specialize(types)
 
     def specialize(self, types: Any) -> Specialization | None:
