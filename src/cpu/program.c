@@ -34,7 +34,8 @@ static brisk_status_t plan_steps(brisk_cpu_program_t* program, const brisk_sched
 static bool prepare_alike(const brisk_step_t* a, const brisk_step_t* b) {
   const brisk_dense_step_t* left = a->repeated;
   const brisk_dense_step_t* right = b->repeated;
-  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): unequal padding only costs a copy
+  // Padding that differs would only cost a second copy.
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c)
   bool is_same_problem = memcmp(&left->problem, &right->problem, sizeof left->problem) == 0;
   return is_same_problem && left->kernel == right->kernel &&
          a->accesses[1].offset == b->accesses[1].offset;

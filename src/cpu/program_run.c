@@ -2,10 +2,14 @@
 
 #include "cpu/program.h"
 
-static void* address_of(const brisk_place_t* place, void* const* ports, char* memory) {
-  if (place->port == BRISK_IN_ARENA) return memory + place->offset;
+static void* address_outside_arena(const brisk_place_t* place, void* const* ports) {
   return (char*)(place->port == BRISK_IN_CONSTANT ? place->constant : ports[place->port]) +
          place->offset;
+}
+
+static void* address_of(const brisk_place_t* place, void* const* ports, char* memory) {
+  if (place->port == BRISK_IN_ARENA) return memory + place->offset;
+  return address_outside_arena(place, ports);
 }
 
 static bool repeats_as(const brisk_step_t* step, brisk_repetition_t repetition) {
@@ -29,7 +33,7 @@ void brisk_cpu_body_prepare(const brisk_cpu_program_t* body, void* const* argume
     if (repeats_as(step, BRISK_SAME_B) && step->prepared_offset >= end) {
       end = step->prepared_offset + step->repeated->kept_bytes;
       step->repeated->kernel->prepare(&step->repeated->problem,
-                                      address_of(&places[1], arguments, NULL),
+                                      address_outside_arena(&places[1], arguments),
                                       (char*)prepared + step->prepared_offset, pool);
     }
     places += step->access_count;
