@@ -4,6 +4,9 @@ from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
+from keras_brisk.patches.after_import import after_import
+from keras_brisk.patches.time_distributed import merge_time_steps
+
 SUPPORTED_KERAS = ("3.15", "3.16")
 
 
@@ -17,6 +20,7 @@ def admit_backend(package: ModuleType, execute: Callable[[ModuleType], None]) ->
             f"Brisk supports Keras {oldest}.x to {newest}.x, but Keras {version} is installed. "
             f"Run: pip install 'keras=={newest}.*'"
         )
+    after_import("keras.src.layers.rnn.time_distributed", merge_time_steps)
     if series == "3.15":
         from keras_brisk.patches import keras_3_15
 

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
+
+from keras_brisk.patches.after_import import after_import
 
 # Each of these modules picks its backend by a chain of `elif`s that ends by raising an error. The
 # statement here takes the error's place, in memory.
@@ -93,12 +95,6 @@ def _extend_dynamic_backend(module: Any) -> None:
     dynamic.__getattr__, dynamic.set_backend = get, set_backend
 
 
-_AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
-    "keras.src.trainers.trainer": _name_base_trainer,
-    "keras.src.utils.backend_utils": _extend_dynamic_backend,
-}
-
-
 def _replace_last_branch(module: ast.Module, statement: str) -> bool:
     for branch in module.body:
         while isinstance(branch, ast.If) and branch.orelse:
@@ -112,24 +108,17 @@ def _replace_last_branch(module: ast.Module, statement: str) -> bool:
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType | None:
-        if fullname not in _LAST_BRANCHES:
-            return super().get_code(fullname)
         module = ast.parse(self.get_data(self.path))
         if not _replace_last_branch(module, _LAST_BRANCHES[fullname]):
             raise ImportError(f"Brisk cannot find where {self.path} chooses its backend.")
         return compile(module, self.path, "exec", dont_inherit=True)
-
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        if self.name in _AFTER_IMPORT:
-            _AFTER_IMPORT[self.name](module)
 
 
 class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _LAST_BRANCHES and name not in _AFTER_IMPORT:
+        if name not in _LAST_BRANCHES:
             return None
         spec = PathFinder.find_spec(name, path, target)
         if spec is not None and spec.origin is not None:
@@ -140,4 +129,6 @@ class _Finder:
 def execute_backend_package(package: ModuleType) -> None:
     """Runs `keras.src.backend`, and has the rest of Keras adapted as it is imported."""
     sys.meta_path.insert(0, _Finder())
+    after_import("keras.src.trainers.trainer", _name_base_trainer)
+    after_import("keras.src.utils.backend_utils", _extend_dynamic_backend)
     _Loader(package.__name__, str(package.__file__)).exec_module(package)
