@@ -45,7 +45,10 @@ static brisk_value_t of_binary(const brisk_edge_t* edge, brisk_value_t g, brisk_
   switch (edge->node->op) {
     case BRISK_OP_ADD: return g;
     case BRISK_OP_SUB: return for_a ? g : UNARY(NEG, g);
-    case BRISK_OP_MUL: return MUL(g, other);
+    case BRISK_OP_MUL:
+      // A square gets one share. Its g is often a broadcast, and then doubles at no cost.
+      if (a == b) return for_a ? MUL(ADD(g, g), a) : BRISK_NO_VALUE;
+      return MUL(g, other);
     case BRISK_OP_DIV: return for_a ? DIV(g, b) : UNARY(NEG, MUL(DIV(g, b), y));
     case BRISK_OP_REM: return for_a ? g : MUL(g, UNARY(ROUND, DIV(SUB(y, a), b)));
     case BRISK_OP_POW:

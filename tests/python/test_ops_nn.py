@@ -11,6 +11,8 @@ from keras import ops
 from scipy import optimize, special
 
 import keras_brisk
+from keras_brisk.engine.device import TensorType
+from keras_brisk.engine.trace import Trace, activate
 from support import assert_computes, assert_gradient, floats
 
 # Every corner of every activation, and values that overflow a careless exponential.
@@ -106,6 +108,26 @@ def test_batch_statistics():
     expected = (x - mean[:, None]) * (scale / np.sqrt(variance + 1e-3))[:, None] + offset[:, None]
     assert_computes(normalize, expected, x, offset, scale)
     assert_gradient(normalize, x, offset, scale)
+    assert_gradient(ops.grad(lambda x: ops.sum(ops.moments(x, (0, 2))[1] ** 2)), x - 10)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_statistics_of_a_concatenation_reuse_those_of_its_parts(axis):
+    a, b = floats(4, 3), floats(4, 3, seed=1) + 5
+    joined = np.concatenate([a, b, a], axis)
+
+    def statistics(a, b):
+        return ops.moments(a, [0]), ops.moments(ops.concatenate([a, b, a], axis), [0])
+
+    expected = (a.mean(0), a.var(0)), (joined.mean(0), joined.var(0))
+    assert_computes(statistics, expected, a, b)
+    assert_gradient(statistics, a, b)
+    trace = Trace([TensorType("float32", a.shape)] * 2)
+    with activate(trace):
+        statistics(*trace.inputs)
+    reduced = [line for line in str(trace).splitlines() if "reduce_sum" in line]
+    assert len(reduced) == 4
+    assert not any("[9]" in line for line in reduced)
 
 
 @pytest.mark.parametrize(

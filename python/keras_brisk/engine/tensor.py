@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +30,9 @@ class Tensor(Operators):
     literal: NDArray[Any] | None = None
     trace: Trace | None = None
     node = -1
+    joined_from: tuple[int, Sequence[Tensor]] | None = (
+        None  # a traced concatenation's axis and parts
+    )
 
     def __init__(self, type: TensorType, buffer: _native.Buffer | None = None) -> None:
         self.type = type

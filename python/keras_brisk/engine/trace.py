@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from keras_brisk import _native
 from keras_brisk.engine import eager
@@ -36,6 +36,7 @@ class Trace:
         self.parent = parent
         self.inputs = [self._parameter(type) for type in input_types]
         self.assigned: dict[Cell, Tensor] = {}
+        self.memo: dict[Hashable, Any] = {}  # for ops that share work between their calls
         # The parameters after the inputs, by what each one stands for.
         self._parameters: dict[Cell | Tensor, Tensor] = {}
         self._known_nodes: dict[Tensor, int] = {}

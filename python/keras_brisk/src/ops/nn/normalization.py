@@ -1,4 +1,9 @@
-"""Batch statistics. Fusion makes three passes of them forward, and two backward."""
+"""Batch statistics. Fusion makes three passes of them forward, and two backward.
+
+Wherever a tensor is centred, the centre has no gradient. What the mean contributes goes through a
+term of one value for each channel, which is 0 but has the right slope. That saves a sum over the
+whole tensor each time.
+"""
 
 from __future__ import annotations
 
@@ -8,20 +13,54 @@ import numpy as np
 
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
+from keras_brisk.engine.trace import active_trace
 from keras_brisk.src.conversion import convert_to_tensor, to_float
 from keras_brisk.src.ops import numpy as knp
-from keras_brisk.src.ops.arguments import axis_of
+from keras_brisk.src.ops.arguments import axes_of, axis_of
+
+Moments = tuple[Tensor, Tensor]
 
 
-def moments(
-    x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False
-) -> tuple[Tensor, Tensor]:
+def _compute_moments(x: Tensor, axes: tuple[int, ...]) -> Moments:
+    wide = ir.convert(x, "float32")
+    mean = knp.mean(wide, axes, keepdims=True)
+    centre = ir.apply("stop_gradient", mean)
+    offsets, drift = wide - centre, mean - centre
+    return mean, knp.mean(offsets * offsets, axes, keepdims=True) - drift * drift
+
+
+def _shared_moments(x: Tensor, axes: tuple[int, ...]) -> Moments:
+    """A DenseNet normalises each channel again in every later layer. One measurement will do."""
+    trace = active_trace()
+    if trace is None or x.trace is not trace or trace.condition is not None:
+        return _compute_moments(x, axes)
+
+    def key(tensor: Tensor) -> tuple[Any, ...]:
+        return ("moments", trace.node_of(tensor), axes)
+
+    if key(x) not in trace.memo:
+        axis, parts = x.joined_from or (0, ())
+        if axis not in axes and any(key(part) in trace.memo for part in parts):
+            known = [trace.memo.get(key(part)) or _compute_moments(part, axes) for part in parts]
+            trace.memo[key(x)] = tuple(
+                ir.apply("concat", *each, axis=axis) for each in zip(*known, strict=True)
+            )
+        else:
+            trace.memo[key(x)] = _compute_moments(x, axes)
+    found: Moments = trace.memo[key(x)]
+    return found
+
+
+def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Moments:
     """A step sees its whole batch, so the statistics are always synchronized."""
     x = to_float(x)
-    wide = ir.convert(x, "float32")
-    mean, variance = knp.mean(wide, axes, keepdims), knp.var(wide, axes, keepdims)
+    axes = tuple(sorted(axes_of("moments", axes, x.ndim)))
+    mean, variance = _shared_moments(x, axes)
     if x.dtype == "float16":
         variance = knp.minimum(variance, float(np.finfo(np.float16).max))
+    if not keepdims:
+        kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
+        mean, variance = ir.reshape(mean, kept), ir.reshape(variance, kept)
     return ir.convert(mean, x.dtype), ir.convert(variance, x.dtype)
 
 
@@ -36,8 +75,12 @@ def batch_normalization(
 ) -> Tensor:
     x = to_float(x)
     channels = (-1,) + (1,) * (x.ndim - 1 - axis_of("batch_normalization", axis, x.ndim))
-    gain = ir.apply("rsqrt", to_float(variance) + epsilon)
+    gain = knp.reshape(ir.apply("rsqrt", to_float(variance) + epsilon), channels)
     if scale is not None:
-        gain = gain * convert_to_tensor(scale)
-    normalized = knp.subtract(x, knp.reshape(mean, channels)) * knp.reshape(gain, channels)
-    return normalized if offset is None else normalized + knp.reshape(offset, channels)
+        gain = gain * knp.reshape(scale, channels)
+    mean = knp.reshape(convert_to_tensor(mean), channels)
+    centre = ir.apply("stop_gradient", mean)
+    shift = (centre - mean) * gain
+    if offset is not None:
+        shift = shift + knp.reshape(offset, channels)
+    return knp.subtract(x, centre) * gain + shift

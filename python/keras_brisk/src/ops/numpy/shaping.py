@@ -73,7 +73,11 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
 
 def concatenate(xs: Any, axis: int = 0) -> Tensor:
     xs = promote(*xs)
-    return ir.apply("concat", *xs, axis=axis_of("concatenate", axis, xs[0].ndim))
+    axis = axis_of("concatenate", axis, xs[0].ndim)
+    joined = ir.apply("concat", *xs, axis=axis)
+    if joined.trace is not None:
+        joined.joined_from = (axis, xs)
+    return joined
 
 
 def stack(x: Any, axis: int = 0) -> Tensor:
