@@ -194,6 +194,14 @@ brisk_access_t brisk_read_of(const brisk_planner_t* planner, const brisk_node_t*
   return (brisk_access_t){.value = source->base->value, .offset = source->layout.offset * size};
 }
 
+static bool can_scatter_in_place(const brisk_planner_t* planner, const brisk_node_t* node) {
+  if (brisk_node_family(node) != BRISK_FAMILY_SCATTER) return false;
+  const brisk_node_t* base = planner->sources[node->inputs[0]->value].base;
+  return brisk_type_elements(&base->type) == brisk_type_elements(&node->type) &&
+         planner->sources[node->inputs[1]->value].base != base &&
+         planner->sources[node->inputs[2]->value].base != base;
+}
+
 brisk_status_t brisk_plan_node(const brisk_planner_t* planner, const brisk_node_t* node,
                                brisk_step_t* step) {
   int inputs = node->input_count;
@@ -209,6 +217,9 @@ brisk_status_t brisk_plan_node(const brisk_planner_t* planner, const brisk_node_
     if (is_copy) accesses[i].offset = 0;  // its layouts have the offset
   }
   accesses[inputs] = (brisk_access_t){.value = node->value, .is_write = true};
+  if (is_tuned && can_scatter_in_place(planner, node)) {
+    accesses[inputs].overwritable[accesses[inputs].overwritable_count++] = accesses[0].value;
+  }
   *plan = (plan_t){.node = node, .isa = planner->isa, .copies = copies};
   *step = (brisk_step_t){.run = is_copy ? run_copies : run_reference,
                          .plan = plan,

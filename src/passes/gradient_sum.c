@@ -3,19 +3,10 @@
 // A slice's share is its gradient padded with zeros. Adding those of n slices would cost n passes
 // over the whole tensor, so neighbouring ones are joined instead: splits and unrolled loops make
 // many.
-#include "ir/scalar.h"
 #include "passes/gradient_rules.h"
 
 // Bounds the work of copying a join's inputs each time that it grows.
 enum { MOST_JOINED = 128 };
-
-static bool is_padded_with_zeros(const brisk_node_t* node) {
-  if (node->op != BRISK_OP_PAD || node->inputs[1]->op != BRISK_OP_CONSTANT) return false;
-  for (int axis = 0; axis < node->type.rank; axis++) {
-    if (node->attributes[BRISK_PAD_INTERIOR].at[axis] != 0) return false;
-  }
-  return brisk_scalar_load(node->type.dtype, node->inputs[1]->data, 0).bits == 0;
-}
 
 // The axis along which the contents of `second` directly follow those of `first`, or -1.
 static int seam_between(const brisk_node_t* first, const brisk_node_t* second) {
@@ -52,7 +43,7 @@ static brisk_value_t join(brisk_graph_t* graph, const brisk_node_t* first,
 brisk_value_t brisk_add_gradients(brisk_graph_t* graph, brisk_value_t a, brisk_value_t b) {
   if (a == BRISK_NO_VALUE || b == BRISK_NO_VALUE) return a == BRISK_NO_VALUE ? b : a;
   const brisk_node_t* nodes[] = {brisk_graph_node(graph, a), brisk_graph_node(graph, b)};
-  if (is_padded_with_zeros(nodes[0]) && is_padded_with_zeros(nodes[1])) {
+  if (brisk_node_pads_with_zeros(nodes[0]) && brisk_node_pads_with_zeros(nodes[1])) {
     for (int first = 0; first < 2; first++) {
       int seam = seam_between(nodes[first], nodes[1 - first]);
       if (seam >= 0) return join(graph, nodes[first], nodes[1 - first], seam);

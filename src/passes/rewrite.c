@@ -56,10 +56,8 @@ brisk_value_t brisk_graph_append_like(brisk_graph_t* target, const brisk_node_t*
                                 node->attributes, brisk_op_attribute_count(node->op));
 }
 
-static brisk_status_t copy_graph(const brisk_graph_t* source, brisk_rewrite_fn* rule, void* context,
-                                 brisk_arena_t* arena, brisk_graph_t* target) {
-  const brisk_value_t* mapped = copy_nodes(source, NULL, rule, context, arena, target);
-  if (!mapped) return brisk_out_of_memory("a pass");
+brisk_status_t brisk_graph_connect_like(brisk_graph_t* target, const brisk_graph_t* source,
+                                        const brisk_value_t* mapped) {
   for (int i = 0; i < source->outputs.count; i++) {
     brisk_graph_output(target, mapped[source->outputs.at[i]->value]);
   }
@@ -69,6 +67,13 @@ static brisk_status_t copy_graph(const brisk_graph_t* source, brisk_rewrite_fn* 
     brisk_graph_update(target, mapped[source->parameters.at[i]->value], mapped[update->value]);
   }
   return brisk_graph_verify(target);
+}
+
+static brisk_status_t copy_graph(const brisk_graph_t* source, brisk_rewrite_fn* rule, void* context,
+                                 brisk_arena_t* arena, brisk_graph_t* target) {
+  const brisk_value_t* mapped = copy_nodes(source, NULL, rule, context, arena, target);
+  if (!mapped) return brisk_out_of_memory("a pass");
+  return brisk_graph_connect_like(target, source, mapped);
 }
 
 static brisk_status_t rewrite_once(const brisk_graph_t* source, brisk_rewrite_fn* rule,

@@ -24,4 +24,10 @@ const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph
 brisk_value_t brisk_graph_append_like(brisk_graph_t* target, const brisk_node_t* node,
                                       const brisk_value_t* inputs);
 
+// Gives `target` the outputs and updates of `source`, by the new value for each old one, and then
+// verifies it.
+BRISK_MUST_USE brisk_status_t brisk_graph_connect_like(brisk_graph_t* target,
+                                                       const brisk_graph_t* source,
+                                                       const brisk_value_t* mapped);
+
 #endif  // BRISK_PASSES_REWRITE_H_

@@ -1,5 +1,6 @@
 // The passes that turn work into loops and out of them, against the reference loops.
 #include "cpu/passes/passes.h"
+#include "cpu/program.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
 #include "random_graph.h"
@@ -54,7 +55,7 @@ static void test_splitting_random_graphs(void** state) {
     brisk_split_limits_t limits = {.threads = (int)random_between(1, 2),
                                    .piece_bytes = random_between(8, 200),
                                    .largest_piece_bytes = random_between(200, 20000),
-                                   .weight_bytes = random_between(0, 300),
+                                   .weight_bytes = random_between(100, 400),
                                    .fewest_product_rows = random_between(1, 2),
                                    .fewest_filter_pixels = random_between(1, 4)};
     scans += expect_splitting_changes_nothing(&trial, &limits);
@@ -140,8 +141,10 @@ static void output_some_results(brisk_graph_t* graph, brisk_value_t scan, const 
 
 static void test_random_scans(void** state) {
   (void)state;
-  for (int round = 0; round < 300; round++) {
-    trial_t turn = random_graph(14, BRISK_INTS(1, 2, 3, 5), round % 2);
+  for (int round = 0; round < 450; round++) {
+    // Short ones with many rows may keep those apart.
+    trial_t turn = round % 3 ? random_graph(14, BRISK_INTS(1, 2, 3, 5), round % 2)
+                             : random_graph(3, BRISK_INTS(2, 8, 12), round % 2);
     int sequences = (int)random_between(0, 1);
     int64_t length = random_between(0, 7);
     brisk_graph_t* body = body_from(turn.graph, sequences);
@@ -164,36 +167,99 @@ static void test_random_scans(void** state) {
   }
 }
 
-// The state takes h = tanh(x w + h u).
-static void test_a_recurrence_keeps_one_product_in_each_direction(void** state) {
-  (void)state;
+// The state takes h = tanh(x w + h u + b) * mask. The outputs are the gradients for all six.
+static trial_t recurrence(int64_t rows, int reverse) {
+  const brisk_type_t* types[] = {F32(rows, 5), F32(rows, 20), F32(5, 20),
+                                 F32(20, 20),  F32(20),       F32(rows, 20)};
+  trial_t trial = trial_begin();
   brisk_graph_t* body = NULL;
   expect_ok(brisk_graph_create(&body));
-  brisk_value_t x = brisk_graph_parameter(body, F32(3, 5));
-  brisk_value_t h = brisk_graph_parameter(body, F32(3, 20));
-  brisk_value_t from_x = product(body, x, brisk_graph_parameter(body, F32(5, 20)));
-  brisk_value_t from_h = product(body, h, brisk_graph_parameter(body, F32(20, 20)));
-  brisk_value_t next = brisk_graph_unary(body, BRISK_OP_TANH,
-                                         brisk_graph_binary(body, BRISK_OP_ADD, from_x, from_h));
-  brisk_graph_update(body, h, next);
+  brisk_value_t in[6];
+  brisk_value_t inputs[6];
+  for (int i = 0; i < 6; i++) {
+    in[i] = brisk_graph_parameter(body, types[i]);
+    inputs[i] = real_input(&trial, i == 0 ? F32(7, rows, 5) : types[i], -0.4, 0.4);
+  }
+  inputs[5] = brisk_graph_unary(trial.graph, BRISK_OP_STOP_GRADIENT, inputs[5]);
+  brisk_value_t sum = brisk_graph_binary(body, BRISK_OP_ADD, product(body, in[0], in[2]),
+                                         product(body, in[1], in[3]));
+  sum = brisk_graph_binary(body, BRISK_OP_ADD, sum, in[4]);
+  brisk_value_t next =
+      brisk_graph_binary(body, BRISK_OP_MUL, brisk_graph_unary(body, BRISK_OP_TANH, sum), in[5]);
+  brisk_graph_update(body, in[1], next);
   brisk_graph_output(body, next);
+  brisk_ints_t attributes[] = {BRISK_INTS(7), BRISK_INTS(1), BRISK_INTS(reverse)};
+  brisk_value_t scan =
+      brisk_graph_apply_body(trial.graph, BRISK_OP_SCAN, body, inputs, 6, attributes, 3);
+  brisk_graph_destroy(body);
+  output_gradients_of_sum(&trial,
+                          brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_OUTPUTS, 0));
+  return trial;
+}
+
+static void test_a_recurrence_keeps_one_product_in_each_direction(void** state) {
+  (void)state;
   for (int reverse = 0; reverse < 2; reverse++) {
-    trial_t trial = trial_begin();
-    brisk_value_t inputs[] = {
-        real_input(&trial, F32(7, 3, 5), -1, 1), real_input(&trial, F32(3, 20), -1, 1),
-        real_input(&trial, F32(5, 20), -0.3, 0.3), real_input(&trial, F32(20, 20), -0.3, 0.3)};
-    brisk_ints_t attributes[] = {BRISK_INTS(7), BRISK_INTS(1), BRISK_INTS(reverse)};
-    brisk_value_t scan =
-        brisk_graph_apply_body(trial.graph, BRISK_OP_SCAN, body, inputs, 4, attributes, 3);
-    output_gradients_of_sum(&trial,
-                            brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_OUTPUTS, 0));
+    trial_t trial = recurrence(5, reverse);
     brisk_graph_t* result = optimized(&trial);
     assert_int_equal(count_ops_in_bodies(result, BRISK_OP_DOT), 2);
     assert_int_equal(count_ops(result, BRISK_OP_DOT), 4);  // x w, and three gradients
     brisk_graph_destroy(result);
     expect_devices_agree(&trial, 1e-5);
   }
-  brisk_graph_destroy(body);
+}
+
+static void test_threads_take_rows_through_a_whole_recurrence(void** state) {
+  (void)state;
+  for (int64_t rows = 8; rows <= 12; rows += 4) {
+    trial_t trial = recurrence(rows, rows == 8);
+    brisk_cpu_program_t* program = NULL;
+    brisk_isa_t isa = {"generic", &brisk_dense_kernels_generic, &brisk_lane_kernels_generic};
+    expect_ok(brisk_cpu_program_create(trial.graph, &isa, 3, NULL, &program));
+    int bodies = 0;
+    for (brisk_cpu_program_t* body = program->first_body; body; body = body->next_body, bodies++) {
+      assert_int_equal(body->graph->parameters.at[0]->type.shape[0], 4);
+    }
+    assert_int_equal(bodies, 2);
+    brisk_cpu_program_destroy(program);
+    expect_devices_agree(&trial, 1e-5);
+  }
+}
+
+static void test_a_convolution_does_its_own_padding(void** state) {
+  (void)state;
+  for (int filler = 0; filler < 2; filler++) {
+    trial_t trial = trial_begin();
+    brisk_value_t x = integer_input(&trial, F32(2, 6, 5, 3), -3, 3);
+    brisk_value_t inputs[] = {brisk_build_pad(trial.graph, x, filler, BRISK_INTS(0, 2, 0, 0),
+                                              BRISK_INTS(0, 1, 4, 0), BRISK_INTS(0, 0, 0, 0)),
+                              integer_input(&trial, F32(3, 2, 3, 4), -3, 3)};
+    brisk_ints_t attributes[] = {BRISK_INTS(2, 1), BRISK_INTS(-1, 1), BRISK_INTS(1, 0),
+                                 BRISK_INTS(1, 2), BRISK_INTS(1)};
+    brisk_value_t y = brisk_graph_apply(trial.graph, BRISK_OP_CONV, inputs, 2, attributes, 5);
+    output_gradients_of_sum(&trial, brisk_graph_binary(trial.graph, BRISK_OP_MUL, y, y));
+    brisk_graph_t* result = optimized(&trial);
+    assert_int_equal(count_ops(result, BRISK_OP_PAD), filler);
+    assert_int_equal(count_ops(result, BRISK_OP_SLICE), 0);
+    brisk_graph_destroy(result);
+    expect_devices_agree(&trial, 0);
+  }
+}
+
+static void test_a_scatter_overwrites_only_what_nothing_needs(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_graph_t* graph = trial.graph;
+  brisk_value_t table = integer_input(&trial, F32(6, 4), -3, 3);
+  brisk_value_t rows = integer_input(&trial, TYPE(BRISK_INT32, 6, 1), 0, 5);
+  brisk_value_t chain[5] = {table};
+  for (int i = 1; i < 5; i++) {
+    // The third takes its own target as its slices, and the last an older value.
+    brisk_value_t inputs[] = {chain[i - 1], rows, i == 3 ? chain[2] : i == 4 ? chain[1] : table};
+    chain[i] = brisk_graph_apply(graph, BRISK_OP_SCATTER_ADD, inputs, 3, NULL, 0);
+  }
+  brisk_graph_update(graph, table, chain[4]);
+  expect_devices_agree(&trial, 0);
 }
 
 static void test_the_first_failure_of_parallel_turns_is_reported(void** state) {
@@ -226,6 +292,9 @@ int main(void) {
       cmocka_unit_test(test_a_large_batch_runs_in_pieces_from_loss_to_gradient),
       cmocka_unit_test(test_random_scans),
       cmocka_unit_test(test_a_recurrence_keeps_one_product_in_each_direction),
+      cmocka_unit_test(test_threads_take_rows_through_a_whole_recurrence),
+      cmocka_unit_test(test_a_convolution_does_its_own_padding),
+      cmocka_unit_test(test_a_scatter_overwrites_only_what_nothing_needs),
       cmocka_unit_test(test_the_first_failure_of_parallel_turns_is_reported),
   };
   return cmocka_run_group_tests(tests, NULL, close_devices);

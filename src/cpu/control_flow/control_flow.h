@@ -1,5 +1,6 @@
-// A scan or a while loop as a step. Its body is a program of its own. The turns of a scan with no
-// state are shared among the threads, each of which then runs the whole body alone.
+// A scan or a while loop as a step. Its body is a program of its own. Where they can, the threads
+// each run the whole body alone: on some of the turns if a scan has no state, or else on some of
+// the rows.
 #ifndef BRISK_CPU_CONTROL_FLOW_CONTROL_FLOW_H_
 #define BRISK_CPU_CONTROL_FLOW_CONTROL_FLOW_H_
 
@@ -19,8 +20,9 @@ enum { BRISK_UNUSED = -1 };
 // One parameter or output of the body. The step's accesses are its inputs, then its results.
 typedef struct {
   const brisk_type_t* type;
-  size_t bytes;
-  int final;  // the accesses that take its results, or BRISK_UNUSED
+  size_t bytes;       // of what one task sees of it
+  size_t turn_bytes;  // of all that one turn has
+  int final;          // the accesses that take its results, or BRISK_UNUSED
   int stacked;
   int summed;
   bool is_private;  // state, or an output that has nowhere else to go
@@ -39,6 +41,7 @@ typedef struct {
   brisk_body_port_t* ports;
   int port_count;
   int64_t task_count;
+  bool splits_rows;  // among the tasks, instead of turns
   size_t task_bytes;
   size_t thread_bytes;
 } brisk_control_flow_t;

@@ -1,6 +1,7 @@
 #include "base/allocator.h"
 #include "base/integers.h"
 #include "cpu/control_flow/control_flow.h"
+#include "cpu/passes/passes.h"
 #include "ir/type.h"
 
 enum {
@@ -45,7 +46,9 @@ static brisk_repetition_t repetition_of(const brisk_control_flow_t* plan, int in
   }
   bool is_sequence =
       node->op == BRISK_OP_SCAN && index < brisk_node_int(node, BRISK_SCAN_SEQUENCES);
-  return is_sequence || node->body->updates.at[index] ? BRISK_ONCE : BRISK_SAME_B;
+  return is_sequence || port->bytes < port->turn_bytes || node->body->updates.at[index]
+             ? BRISK_ONCE
+             : BRISK_SAME_B;
 }
 
 static void lay_out_scratch(brisk_control_flow_t* plan) {
@@ -67,6 +70,51 @@ static void lay_out_scratch(brisk_control_flow_t* plan) {
   }
 }
 
+// Sets `*piece` to the body for some of the rows, if the tasks are to share them.
+static brisk_status_t try_to_split_rows(const brisk_planner_t* planner, brisk_control_flow_t* plan,
+                                        brisk_graph_t** piece) {
+  const brisk_node_t* node = plan->node;
+  if (!planner->isa->lanes || planner->threads == 1 || node->op != BRISK_OP_SCAN ||
+      !brisk_graph_has_updates(node->body)) {
+    return BRISK_OK;
+  }
+  brisk_split_ports_t split = {
+      .sequences = (int)brisk_node_int(node, BRISK_SCAN_SEQUENCES),
+      .is_split = brisk_arena_allocate(planner->arena, plan->port_count, sizeof(bool))};
+  if (!split.is_split) return brisk_out_of_memory("a program's steps");
+  for (int i = node->input_count; i < plan->port_count; i++) {
+    split.is_split[i] = plan->ports[i].summed == BRISK_UNUSED;
+    if (!split.is_split[i] && plan->ports[i].stacked != BRISK_UNUSED) return BRISK_OK;
+  }
+  brisk_graph_t* optimized = NULL;
+  brisk_status_t status = brisk_cpu_optimize(node->body, 1, true, &optimized);
+  if (!status) status = brisk_cpu_split_recurrence(optimized, planner->threads, &split, piece);
+  brisk_graph_destroy(optimized);
+  if (!*piece) return status;
+  plan->splits_rows = true;
+  plan->task_count = split.pieces;
+  for (int i = 0; i < plan->port_count; i++) {
+    if (split.is_split[i]) plan->ports[i].bytes /= split.pieces;
+  }
+  return status;
+}
+
+static brisk_status_t compile_body(const brisk_planner_t* planner, brisk_control_flow_t* plan,
+                                   brisk_cpu_program_t** body) {
+  brisk_repetition_t* repetitions =
+      brisk_arena_allocate(planner->arena, plan->port_count, sizeof *repetitions);
+  if (!repetitions) return brisk_out_of_memory("a program's steps");
+  brisk_graph_t* piece = NULL;
+  brisk_status_t status = try_to_split_rows(planner, plan, &piece);
+  for (int i = 0; i < plan->port_count; i++) repetitions[i] = repetition_of(plan, i);
+  if (!status) {
+    status = brisk_cpu_body_create(piece ? piece : plan->node->body, planner->isa,
+                                   plan->task_count > 1 ? 1 : planner->threads, repetitions, body);
+  }
+  brisk_graph_destroy(piece);
+  return status;
+}
+
 brisk_status_t brisk_plan_control_flow(const brisk_planner_t* planner, const brisk_group_t* group,
                                        brisk_cpu_program_t** body, brisk_step_t* step) {
   const brisk_node_t* node = group->first->node;
@@ -76,9 +124,8 @@ brisk_status_t brisk_plan_control_flow(const brisk_planner_t* planner, const bri
   brisk_arena_t* arena = planner->arena;
   brisk_control_flow_t* plan = brisk_arena_allocate(arena, 1, sizeof *plan);
   brisk_body_port_t* ports = brisk_arena_allocate(arena, port_count, sizeof *ports);
-  brisk_repetition_t* repetitions = brisk_arena_allocate(arena, port_count, sizeof *repetitions);
   brisk_access_t* accesses = brisk_arena_allocate(arena, port_count, 3 * sizeof *accesses);
-  if (!plan || !ports || !repetitions || !accesses) return brisk_out_of_memory("a program's steps");
+  if (!plan || !ports || !accesses) return brisk_out_of_memory("a program's steps");
   *plan = (brisk_control_flow_t){.node = node,
                                  .lanes = planner->isa->lanes,
                                  .ports = ports,
@@ -92,21 +139,18 @@ brisk_status_t brisk_plan_control_flow(const brisk_planner_t* planner, const bri
         i < inputs ? graph->parameters.at[i] : graph->outputs.at[i - inputs];
     ports[i] = (brisk_body_port_t){.type = &value->type,
                                    .bytes = brisk_type_bytes(&value->type),
+                                   .turn_bytes = brisk_type_bytes(&value->type),
                                    .final = BRISK_UNUSED,
                                    .stacked = BRISK_UNUSED,
                                    .summed = BRISK_UNUSED};
     if (i < inputs) accesses[i] = brisk_read_of(planner, node->inputs[i]);
   }
   connect_results(group, ports, step);
-  for (int i = 0; i < port_count; i++) repetitions[i] = repetition_of(plan, i);
-
-  bool is_shared = plan->task_count > 1;
-  BRISK_TRY(brisk_cpu_body_create(graph, planner->isa, is_shared ? 1 : planner->threads,
-                                  repetitions, body));
+  BRISK_TRY(compile_body(planner, plan, body));
   plan->body = *body;
   lay_out_scratch(plan);
   step->can_fail = plan->body->can_fail;
   step->scratch_bytes = plan->body->prepared_bytes + plan->task_count * plan->task_bytes +
-                        (is_shared ? planner->threads : 1) * plan->thread_bytes;
+                        (plan->task_count > 1 ? planner->threads : 1) * plan->thread_bytes;
   return BRISK_OK;
 }

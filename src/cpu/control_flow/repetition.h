@@ -5,7 +5,7 @@
 #include "cpu/step.h"
 #include "ir/graph.h"
 
-// `of_ports` has BRISK_SAME_B for each parameter that is the same in all turns, and then
+// `of_ports` has BRISK_SAME_B for each parameter that is the same in all turns and tasks, and then
 // BRISK_SUMMED for each output of which only the sum is wanted. Gives what each node could do, by
 // value, or NULL if memory ran out.
 brisk_repetition_t* brisk_find_repetitions(const brisk_graph_t* body, const brisk_source_t* sources,

@@ -34,21 +34,28 @@ static void add_to(const brisk_control_flow_t* plan, brisk_dtype_t dtype, void* 
   }
 }
 
-static void begin_task(const job_t* job, char* sums, char* memory, void** ports) {
+static char* place_of(const job_t* job, const brisk_body_port_t* port, int access, int64_t slice,
+                      int64_t task) {
+  bool is_split = port->bytes < port->turn_bytes;
+  return (char*)job->data[access] + slice * port->turn_bytes + (is_split ? task * port->bytes : 0);
+}
+
+static void begin_task(const job_t* job, int64_t task, char* memory, void** ports) {
+  char* sums = part_of_task(job, task);
   for (int i = 0; i < job->plan->port_count; i++) {
     const brisk_body_port_t* port = &job->plan->ports[i];
     bool is_input = i < job->plan->node->input_count;
     memset(sums + port->sum_offset, 0, port->sum_bytes);
     if (port->is_private) {
       ports[i] = memory + port->private_offset;
-      if (is_input) memcpy(ports[i], job->data[i], port->bytes);
+      if (is_input) memcpy(ports[i], place_of(job, port, i, 0, task), port->bytes);
     } else {
-      ports[i] = is_input ? job->data[i] : sums + port->sum_offset;
+      ports[i] = is_input ? place_of(job, port, i, 0, task) : sums + port->sum_offset;
     }
   }
 }
 
-static brisk_status_t run_turn(const job_t* job, int64_t turn, char* sums, void** ports,
+static brisk_status_t run_turn(const job_t* job, int64_t turn, int64_t task, void** ports,
                                const brisk_workspace_t* workspace) {
   const brisk_control_flow_t* plan = job->plan;
   const brisk_node_t* node = plan->node;
@@ -57,44 +64,47 @@ static brisk_status_t run_turn(const job_t* job, int64_t turn, char* sums, void*
   for (int i = 0; i < plan->port_count; i++) {
     const brisk_body_port_t* port = &plan->ports[i];
     if (i < brisk_node_int(node, BRISK_SCAN_SEQUENCES)) {
-      ports[i] = (char*)job->data[i] + slice * port->bytes;
+      ports[i] = place_of(job, port, i, slice, task);
     }
     if (port->stacked == BRISK_UNUSED) continue;
-    char* place = (char*)job->data[port->stacked] + slice * port->bytes;
-    if (i < node->input_count) {
-      memcpy(place, ports[i], port->bytes);
-    } else {
+    char* place = place_of(job, port, port->stacked, slice, task);
+    if (i >= node->input_count) {
       ports[i] = place;
+    } else if (task == 0 || !plan->splits_rows || port->bytes < port->turn_bytes) {
+      memcpy(place, ports[i], port->bytes);
     }
   }
   BRISK_TRY(brisk_cpu_body_run(plan->body, workspace));
   for (int i = node->input_count; i < plan->port_count; i++) {
     const brisk_body_port_t* port = &plan->ports[i];
     if (port->summed == BRISK_UNUSED || port->summer) continue;
-    add_to(plan, port->type->dtype, sums + port->sum_offset, ports[i], port->bytes);
+    add_to(plan, port->type->dtype, part_of_task(job, task) + port->sum_offset, ports[i],
+           port->bytes);
   }
   return BRISK_OK;
+}
+
+static int64_t first_turn(int64_t length, int64_t tasks, int64_t task) {
+  return length / tasks * task + brisk_min(task, length % tasks);
 }
 
 static brisk_status_t run_turns(const job_t* job, int64_t task, char* memory) {
   const brisk_control_flow_t* plan = job->plan;
   brisk_workspace_t workspace = {job->body_pool, memory, job->scratch};
   void** ports = brisk_cpu_program_ports(plan->body, memory);
-  begin_task(job, part_of_task(job, task), memory, ports);
+  begin_task(job, task, memory, ports);
   if (plan->node->op == BRISK_OP_WHILE) {
     while (*(const uint8_t*)ports[0]) BRISK_TRY(brisk_cpu_body_run(plan->body, &workspace));
   } else {
     int64_t length = brisk_node_int(plan->node, BRISK_SCAN_LENGTH);
-    int64_t share = length / plan->task_count;
-    int64_t longer_tasks = length % plan->task_count;
-    int64_t first = task * share + brisk_min(task, longer_tasks);
-    for (int64_t turn = first; turn < first + share + (task < longer_tasks); turn++) {
-      BRISK_TRY(run_turn(job, turn, part_of_task(job, task), ports, &workspace));
-    }
+    int64_t end = plan->splits_rows ? length : first_turn(length, plan->task_count, task + 1);
+    int64_t turn = plan->splits_rows ? 0 : first_turn(length, plan->task_count, task);
+    for (; turn < end; turn++) BRISK_TRY(run_turn(job, turn, task, ports, &workspace));
   }
-  for (int i = 0; task == 0 && i < plan->node->input_count; i++) {
+  for (int i = 0; i < plan->node->input_count; i++) {
     const brisk_body_port_t* port = &plan->ports[i];
-    if (port->final != BRISK_UNUSED) memcpy(job->data[port->final], ports[i], port->bytes);
+    if (port->final == BRISK_UNUSED || (task > 0 && port->bytes == port->turn_bytes)) continue;
+    memcpy(place_of(job, port, port->final, 0, task), ports[i], port->bytes);
   }
   return BRISK_OK;
 }

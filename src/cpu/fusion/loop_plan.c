@@ -7,6 +7,8 @@
 
 enum {
   TILE_LANES = 2048,
+  // Rows this long that lie apart are taken one at a time, instead of being copied together.
+  LONG_ROW_LANES = 512,
   // In additions: a few microseconds, which is what handing out a task is worth.
   TASK_COST = 1 << 17,
   MAX_TASKS = 256,
@@ -35,8 +37,13 @@ static brisk_layout_t layout_of_totals(const brisk_group_t* group, int64_t* coun
 }
 
 // Whole rows if several fit, and then as many as leave the machine no partial chunk.
-static brisk_tiling_t choose_tiling(const brisk_layout_t* layout) {
+static brisk_tiling_t choose_tiling(const brisk_layout_t* layouts, int count) {
+  const brisk_layout_t* layout = &layouts[0];
   int64_t columns = brisk_min(layout->shape[layout->rank - 1], TILE_LANES);
+  for (int i = 1; columns >= LONG_ROW_LANES && i < count; i++) {
+    int64_t row_stride = layouts[i].strides[layout->rank - 2];
+    if (row_stride > columns) return brisk_tiling_make(layout, 1, columns);
+  }
   int64_t rows = TILE_LANES / columns;
   int64_t even_rows = BRISK_CHUNK_LANES / brisk_gcd(BRISK_CHUNK_LANES, columns);
   while (even_rows > rows + rows / 2) even_rows /= 2;
@@ -187,7 +194,7 @@ brisk_status_t brisk_plan_loop(const brisk_planner_t* planner, const brisk_sched
 
   layouts[0] = layout_of_totals(group, &loop.total_count);
   plan_operands(planner, &code, layouts, &loop, step);
-  loop.tiling = choose_tiling(loop.totals);
+  loop.tiling = choose_tiling(layouts, 1 + step->access_count - loop.fold_count);
   choose_tasks(&code, &loop);
   for (int i = 0; i < loop.slot_count; i++) {
     brisk_loop_slot_t* slot = &loop.slots[i];

@@ -1,4 +1,5 @@
 #include "base/allocator.h"
+#include "cpu/passes/fold_padding.h"
 #include "cpu/passes/passes.h"
 #include "cpu/reference/reference.h"
 #include "ir/builder.h"
@@ -56,6 +57,13 @@ static arrangement_t arrange(const brisk_node_t* dot, int side, bool contract_fi
   return result;
 }
 
+// A copy that keeps the last axis moves whole rows, and not single elements.
+static int cost_of(const arrangement_t* arrangement) {
+  if (!arrangement->needs_copy) return 0;
+  int last = arrangement->order.count - 1;
+  return arrangement->order.at[last] == last ? 1 : 2;
+}
+
 static brisk_value_t legalize_dot(brisk_graph_t* graph, const brisk_node_t* draft) {
   brisk_axes_t batch = brisk_axes_range(0, draft->attributes[BRISK_DOT_BATCH].count);
   arrangement_t operands[2];
@@ -63,7 +71,7 @@ static brisk_value_t legalize_dot(brisk_graph_t* graph, const brisk_node_t* draf
   for (int side = 0; side < 2; side++) {
     arrangement_t plain = arrange(draft, side, side == 1);
     arrangement_t transposed = arrange(draft, side, side == 0);
-    operands[side] = plain.needs_copy && !transposed.needs_copy ? transposed : plain;
+    operands[side] = cost_of(&transposed) < cost_of(&plain) ? transposed : plain;
     inputs[side] = operands[side].value;
     if (!operands[side].needs_copy) continue;
     inputs[side] = brisk_build(graph, BRISK_OP_TRANSPOSE, inputs[side],
@@ -94,7 +102,8 @@ static brisk_value_t legalize_node(void* context, brisk_graph_t* graph, const br
     wide.type.dtype = BRISK_FLOAT32;
     return brisk_build_convert(graph, legalize_node(context, graph, &wide), dtype);
   }
-  return draft->op == BRISK_OP_DOT ? legalize_dot(graph, draft) : brisk_graph_append(graph, draft);
+  return draft->op == BRISK_OP_DOT ? legalize_dot(graph, draft)
+                                   : brisk_append_with_padding_folded(graph, draft);
 }
 
 brisk_status_t brisk_cpu_legalize(const brisk_graph_t* source, brisk_graph_t** result) {

@@ -14,7 +14,8 @@ BRISK_MUST_USE brisk_status_t brisk_cpu_optimize(const brisk_graph_t* source, in
 BRISK_MUST_USE brisk_status_t brisk_cpu_hoist(const brisk_graph_t* source, brisk_graph_t** result);
 
 // Puts ops in the forms that the tuned kernels take: a product becomes a stack of matrices, 16-bit
-// products, windows and scattered sums compute in float32, and an iota becomes a broadcast row.
+// products, windows and scattered sums compute in float32, an iota becomes a broadcast row, and
+// a convolution does its own padding.
 BRISK_MUST_USE brisk_status_t brisk_cpu_legalize(const brisk_graph_t* source,
                                                  brisk_graph_t** result);
 
@@ -24,7 +25,8 @@ typedef struct {
   int64_t piece_bytes;          // what is wanted of a region's largest tensor
   int64_t largest_piece_bytes;  // what is accepted, where a single row is large
   int64_t weight_bytes;         // of a region with several products
-  // Each piece reads the weights again, and so needs this much to multiply by them.
+  // Each piece reads the weights again, and so needs this much to multiply by them: more, in
+  // proportion, if they are larger than `weight_bytes`.
   int64_t fewest_product_rows;
   int64_t fewest_filter_pixels;
 } brisk_split_limits_t;
@@ -35,5 +37,18 @@ typedef struct {
 BRISK_MUST_USE brisk_status_t brisk_cpu_split_batch(const brisk_graph_t* source,
                                                     const brisk_split_limits_t* limits,
                                                     brisk_graph_t** result);
+
+typedef struct {
+  int sequences;
+  bool* is_split;  // by parameter and then by output. The caller sets the outputs', unless summed.
+  int pieces;
+} brisk_split_ports_t;
+
+// If the rows of a recurrence never mix, each thread can take some through all turns, and never
+// wait for another. Then this makes the body for one piece of the rows, from an optimized one.
+// `*piece` starts as NULL, and is the caller's to destroy even on failure.
+BRISK_MUST_USE brisk_status_t brisk_cpu_split_recurrence(const brisk_graph_t* body, int threads,
+                                                         brisk_split_ports_t* ports,
+                                                         brisk_graph_t** piece);
 
 #endif  // BRISK_CPU_PASSES_PASSES_H_

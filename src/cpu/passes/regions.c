@@ -56,17 +56,18 @@ static void limit_by_weights(const brisk_split_limits_t* limits, const brisk_nod
   const brisk_node_t* weights = is_sum ? node : node->inputs[1];
   const brisk_type_t* input = brisk_node_input_type(node, 0);
   demand->weight_bytes = bytes_of(weights);
+  int64_t scale = brisk_ceil_div(demand->weight_bytes, brisk_max(1, limits->weight_bytes));
   if (node->op == BRISK_OP_DOT) {
     int contracted = node->attributes[BRISK_DOT_CONTRACT].count;
     int64_t rows = brisk_type_span(input, 0, is_sum ? contracted : input->rank - contracted);
-    demand->most_pieces = rows / limits->fewest_product_rows;
+    demand->most_pieces = rows / scale / limits->fewest_product_rows;
     return;
   }
   const brisk_type_t* output = &(is_sum ? node->inputs[1] : node)->type;
   if (node->op == BRISK_OP_CONV_INPUT_GRAD) output = input;
   bool is_product = brisk_type_span(&weights->type, 0, weights->type.rank - 2) == 1 ||
                     brisk_node_int(node, BRISK_WINDOW_GROUPS) > 1;
-  demand->most_pieces = brisk_type_span(output, 0, output->rank - 1) /
+  demand->most_pieces = brisk_type_span(output, 0, output->rank - 1) / scale /
                         (is_product ? limits->fewest_product_rows : limits->fewest_filter_pixels);
 }
 

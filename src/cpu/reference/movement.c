@@ -102,7 +102,7 @@ static void combine_slice(brisk_op_t combiner, brisk_dtype_t dtype, void* target
 
 void brisk_reference_scatter(const brisk_node_t* node, const void* const* inputs, void* result) {
   indexing_t indexing = indexing_of(node, inputs);
-  memcpy(result, inputs[0], brisk_type_bytes(&node->type));
+  if (result != inputs[0]) memcpy(result, inputs[0], brisk_type_bytes(&node->type));
   for (int64_t row = 0; row < indexing.rows; row++) {
     int64_t start = slice_start(&indexing, row);
     if (start < 0) continue;
