@@ -70,10 +70,10 @@ def first_round(names: list[str]) -> list[Trial]:
 
 
 def second_round(names: list[str], exhaustive: bool) -> list[Trial]:
-    """The peers' other settings. PyTorch's take longest, so they come last."""
+    """The peers' other settings."""
     return [
         Trial(name, peer, setting)
-        for peer in ("jax", "tensorflow", "torch")
         for name in names
+        for peer in PEERS
         for setting in settings(JOBS[name], peer, exhaustive)[1:]
     ]

@@ -1,7 +1,8 @@
 """Time Brisk and the other Keras backends in turn, and print how they compare.
 
 Round 1 runs every backend on every job. Round 2 tries the peers' other settings. Round 3 repeats
-each job's leading peer, and Brisk. Rounds 2 and 3 end where the time allowed does.
+each job's leading peer, and Brisk. Rounds 2 and 3 take the quickest tries first, and end where the
+time allowed does.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ TRAINING_SECONDS = 2
 LOSING_FACTOR = 1.5
 FIRST_ROUND_LIMIT_SECONDS, LATER_LIMIT_SECONDS, EXHAUSTIVE_LIMIT_SECONDS = 240, 150, 1800
 SHORTEST_TRIAL_SECONDS = 20
+TORCH_COMPILE_SECONDS = 40
 NO_TIME = "no time left"
 
 
@@ -65,6 +67,8 @@ class Benchmark:
         lead = self._results.best(trial.job, "step_ms", *PEERS)
         if lead and trial.backend != "brisk":
             words.append(f"--losing-ms={LOSING_FACTOR * lead}")
+        if round == 2 and not self._args.exhaustive:
+            words.append("--quit-if-losing")
         if self._limit(round) < SHORTEST_TRIAL_SECONDS:
             record |= {"seconds": 0, "problem": NO_TIME}
         else:
@@ -111,11 +115,17 @@ class Benchmark:
         for trial in first_round(jobs):
             self._try(trial, 1)
         if not self._args.reuse_peers:
-            for trial in second_round(jobs, self._args.exhaustive):
+            for trial in sorted(
+                second_round(jobs, self._args.exhaustive), key=self._likely_seconds
+            ):
                 self._try(trial, 2)
             for job in sorted(jobs, key=self._leader_seconds):
                 self._repeat_leaders(job)
         self._measure_peak()
+
+    def _likely_seconds(self, trial: Trial) -> float:
+        first_try = self._results.tried(trial.job, trial.backend)[0]
+        return first_try["seconds"] + TORCH_COMPILE_SECONDS * (trial.backend == "torch")
 
     def _leader_seconds(self, job: str) -> float:
         leader = self._results.best_trial(job, "step_ms", *PEERS)
