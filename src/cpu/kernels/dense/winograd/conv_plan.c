@@ -4,6 +4,7 @@
 
 enum {
   BLOCK_TILES = 48,
+  THIN_BLOCK_TILES = 64,  // for one strip of channels, whose register tiles are tall
   MIN_BLOCK_TILES = 6,
   // A block that transforms the filter for itself must be large to repay that.
   PIECEWISE_BLOCK_TILES = 96,
@@ -24,6 +25,12 @@ static keeping_t keeping_for(const tiling_t* tiling, int64_t threads) {
                                                                                    : PIECEWISE;
 }
 
+static int64_t block_tiles(const conv_plan_t* plan) {
+  if (plan->keeping == PIECEWISE) return PIECEWISE_BLOCK_TILES;
+  bool is_thin = brisk_max(plan->tiling.depth, plan->tiling.columns) <= LEFT_STRIP;
+  return is_thin ? THIN_BLOCK_TILES : BLOCK_TILES;
+}
+
 static int64_t block_floats(const conv_plan_t* plan) {
   const tiling_t* tiling = &plan->tiling;
   int64_t tiles = brisk_ceil_div(tiling->tiles, plan->blocks);
@@ -42,8 +49,7 @@ conv_plan_t plan_conv(winograd_t conv, int threads) {
   plan.keeping = conv.problem->repetition == BRISK_SAME_B ? PREPARED : keeping_for(tiling, wanted);
 
   // Threads that would have no block take some of the columns, and then the blocks shrink.
-  int64_t blocks = brisk_ceil_div(tiling->tiles,
-                                  plan.keeping == PIECEWISE ? PIECEWISE_BLOCK_TILES : BLOCK_TILES);
+  int64_t blocks = brisk_ceil_div(tiling->tiles, block_tiles(&plan));
   int64_t most_parts =
       plan.keeping == COPIED ? 1 : brisk_ceil_div(tiling->columns, MIN_TASK_COLUMNS);
   plan.column_parts = brisk_clamp(wanted / blocks, 1, most_parts);

@@ -12,6 +12,7 @@
 
 enum {
   BLOCK_TILES = 48,
+  MIN_BLOCK_TILES = 16,
   // Along each side. Each piece transforms its channels of the images again, which costs more than
   // a sum that outgrows the second-level cache.
   PIECE_CHANNELS = 128,
@@ -100,7 +101,9 @@ static plan_t plan_filter_grad(winograd_t conv, int threads) {
 
   int64_t depth = largest_share(tiling->depth, plan.depth_parts);
   int64_t columns = largest_share(tiling->columns, plan.column_parts);
-  plan.block_tiles = brisk_min(BLOCK_TILES, tiling->tiles);
+  // In a loop the input was saved long ago, and only the blocks after the first are fetched ahead.
+  int64_t block_tiles = plan.is_summed ? brisk_ceil_div(tiling->tiles, 3) : tiling->tiles;
+  plan.block_tiles = brisk_clamp(block_tiles, MIN_BLOCK_TILES, BLOCK_TILES);
   int64_t block_pitch =
       plane_pitch(plan.block_tiles, depth) + plane_pitch(plan.block_tiles, columns);
   plan.piece_floats = tiling->planes * plane_pitch(depth, columns);
@@ -123,7 +126,7 @@ static void sum_slice(const filter_grad_t* job, const piece_t* piece, range_t sl
       .a_transposed = true,
       .accumulate = plan->is_summed,
       .lookaheads = &lookahead,
-      .lookahead_count = is_worth_fetching(tiling),
+      .lookahead_count = is_worth_fetching(tiling) || plan->is_summed,
   };
   if (plan->piece_floats > CACHE_FLOATS) product.far = &product.c;
 

@@ -217,8 +217,11 @@ lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const plane_produ
   int64_t columns = product->c.columns;
   int64_t cost = block.count * tiling->planes * depth * brisk_ceil_div(columns, LANES);
   range_t next = {block.first + block.count, block.count};
-  range_t of_target = product->a_transposed ? next : block;
-  return (lookahead_t){
-      {tile_stream(tiling, source_view(tiling, source), next, depth, cost),
-       tile_stream(tiling, target_view(tiling, target), of_target, columns, cost)}};
+  if (block.first == 0)
+    next = (range_t){next.first - tiling->x.tiles, next.count + tiling->x.tiles};
+  lookahead_t lookahead = {{tile_stream(tiling, source_view(tiling, source), next, depth, cost)}};
+  if (!is_worth_fetching(tiling)) return lookahead;
+  lookahead.streams[1] = tile_stream(tiling, target_view(tiling, target),
+                                     product->a_transposed ? next : block, columns, cost);
+  return lookahead;
 }

@@ -33,7 +33,8 @@ static inline bool is_worth_fetching(const tiling_t* tiling) {
 }
 
 // Fetches, during a block's product, what the transforms after it will touch: the next block's
-// source, and this block's target or, for the filter's gradient, the next one's.
+// source and, if it is worth fetching, this block's target, or for the filter's gradient the
+// next's.
 lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const plane_product_t* product,
                         const float* source, const float* target);
 
