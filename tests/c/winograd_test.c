@@ -50,7 +50,7 @@ DEFINE_ISA(neon)
 #endif
 // NOLINTEND(readability-redundant-declaration,bugprone-macro-parentheses)
 
-enum { POOLS = 3, PASSES = 3, CHOSEN = 1, LARGEST_SIZE = 4 };
+enum { POOLS = 3, PASSES = 3, CHOSEN = 1 };
 static const isa_t* isas[4] = {&generic};  // ends with NULL
 static brisk_pool_t* pools[POOLS];
 
@@ -75,19 +75,30 @@ static int tear_down(void** state) {
 typedef struct {
   int64_t batch, inputs, outputs;
   int64_t sides[2], low[2], high[2];
+  int64_t taps;
 } shape_t;
 
 static shape_t padded(int64_t batch, int64_t height, int64_t width, int64_t inputs,
                       int64_t outputs) {
-  return (shape_t){batch, inputs, outputs, {height, width}, {1, 1}, {1, 1}};
+  return (shape_t){batch, inputs, outputs, {height, width}, {1, 1}, {1, 1}, 3};
+}
+
+static shape_t with_five_taps(shape_t shape) {
+  shape.taps = 5;
+  for (int i = 0; i < 2; i++) {
+    shape.low[i]++;
+    shape.high[i]++;
+  }
+  return shape;
 }
 
 static brisk_geometry_t geometry_of(const shape_t* shape) {
   brisk_geometry_t geometry = {
       shape->batch, shape->inputs, shape->outputs, 1, {{1, 1, 1, 1, 1, 0}}};
   for (int i = 0; i < 2; i++) {
-    int64_t output = shape->sides[i] + shape->low[i] + shape->high[i] - 2;
-    geometry.axes[i + 1] = (brisk_window_axis_t){shape->sides[i], output, 3, 1, 1, shape->low[i]};
+    int64_t output = shape->sides[i] + shape->low[i] + shape->high[i] - shape->taps + 1;
+    geometry.axes[i + 1] =
+        (brisk_window_axis_t){shape->sides[i], output, shape->taps, 1, 1, shape->low[i]};
   }
   return geometry;
 }
@@ -101,7 +112,7 @@ static trial_t conv_trial(const shape_t* shape) {
   brisk_geometry_t geometry = geometry_of(shape);
   const brisk_type_t* types[OPERANDS] = {
       F32(shape->batch, shape->sides[0], shape->sides[1], shape->inputs),
-      F32(3, 3, shape->inputs, shape->outputs),
+      F32(shape->taps, shape->taps, shape->inputs, shape->outputs),
       F32(shape->batch, geometry.axes[1].output, geometry.axes[2].output, shape->outputs)};
   trial_t trial = trial_begin();
   brisk_value_t values[OPERANDS];
@@ -274,11 +285,14 @@ static void check_sizes(shape_t shape, int first_size, int last_size) {
   check_trial(&trial, &shape, true, first_size, last_size);
 }
 
-static void check(shape_t shape) { check_sizes(shape, CHOSEN, LARGEST_SIZE); }
+static int largest_size(const shape_t* shape) { return shape->taps == 3 ? 4 : 2; }
+
+static void check(shape_t shape) { check_sizes(shape, CHOSEN, largest_size(&shape)); }
 
 static void test_images_below_at_and_above_each_tile(void** state) {
   (void)state;
   for (int64_t side = 1; side <= 9; side++) check(padded(2, side, 10 - side, 9, 8));
+  for (int64_t side = 1; side <= 5; side++) check(with_five_taps(padded(2, side, 6 - side, 17, 9)));
 }
 
 // From cropping the input to more than a whole tile of padding.
@@ -290,7 +304,7 @@ static void test_any_padding(void** state) {
       shape.low[i] = random_between(-2, round % 4 ? 2 : 7);
       shape.high[i] = random_between(-2, round % 4 ? 2 : 7);
     }
-    check(shape);
+    check(round % 3 ? shape : with_five_taps(shape));
   }
 }
 
@@ -324,22 +338,22 @@ static void test_cut_into_blocks_pieces_and_slices(void** state) {
 static void test_filters_too_large_for_each_thread_to_copy(void** state) {
   (void)state;
   check_sizes(padded(2, 1, 1, 170, 175), 4, 4);  // piece by piece, and not prepared
-  check_sizes(padded(2, 1, 1, 70, 131), 4, 4);
+  check_sizes(with_five_taps(padded(2, 1, 1, 70, 131)), 2, 2);
   check_sizes(padded(570, 1, 1, 460, 2), 4, 4);  // shared, unless the threads are many
 }
 
 static void test_nans_and_infinities_reach_only_their_own_results(void** state) {
   (void)state;
   const double non_finite[] = {NAN, INFINITY, -INFINITY};
-  const shape_t shape = padded(2, 8, 11, 16, 16);
   for (int round = 0; round < 9; round++) {
+    shape_t shape = round % 4 ? padded(2, 8, 11, 16, 16) : with_five_taps(padded(1, 6, 5, 9, 8));
     trial_t trial = conv_trial(&shape);
     tensor_t* operand = &trial.inputs[round % OPERANDS];
     int64_t last = brisk_type_elements(&operand->type) - 1;
     // In a corner, some taps never meet the value and others meet only padding.
     const int64_t places[] = {random_between(0, last), 0, last};
     tensor_set(operand, places[round / OPERANDS], non_finite[round / OPERANDS]);
-    check_trial(&trial, &shape, false, CHOSEN, LARGEST_SIZE);
+    check_trial(&trial, &shape, false, CHOSEN, largest_size(&shape));
   }
 }
 
@@ -351,6 +365,9 @@ static void test_the_choice_of_algorithm(void** state) {
     for (int pass = 0; pass < PASSES; pass++) {
       brisk_problem_t problem = {.geometry = geometry_of(&shapes[0])};
       assert_int_equal((*isa)->size(&problem, pass, 1), 4);
+      shape_t wider = with_five_taps(shapes[0]);
+      problem.geometry = geometry_of(&wider);
+      assert_int_equal((*isa)->size(&problem, pass, 1), 2);
       problem.geometry.axes[2].dilation = 2;
       assert_int_equal((*isa)->size(&problem, pass, 1), 0);
       for (int i = 1; i < BRISK_COUNT_OF(shapes); i++) {

@@ -53,7 +53,7 @@ static bool convolve_with_whole_filter(conv_t* job, int thread, range_t tiles, r
 
 // Fetches the piece of the filter that comes after the one at `row` and `column`, tap by tap.
 static int look_to_next_piece(const conv_t* job, const plane_product_t* product, int64_t row,
-                              int64_t column, lookahead_t taps[TAPS * TAPS]) {
+                              int64_t column, lookahead_t taps[MAX_TAPS * MAX_TAPS]) {
   const tiling_t* tiling = &job->plan.tiling;
   row += PIECE_ROWS;
   if (row >= tiling->depth) {
@@ -63,16 +63,16 @@ static int look_to_next_piece(const conv_t* job, const plane_product_t* product,
   if (column >= tiling->columns) return 0;
   int64_t rows = brisk_min(tiling->depth - row, PIECE_ROWS);
   int64_t columns = brisk_min(tiling->columns - column, PIECE_COLUMNS);
-  int64_t cost = tiling->planes / (TAPS * TAPS) * product->c.rows * product->b.rows *
+  int64_t cost = tiling->planes / window_taps(tiling) * product->c.rows * product->b.rows *
                  brisk_ceil_div(product->c.columns, LANES);
   const float* piece = job->filter + filter_offset(tiling, job->plan.direction, row, column);
-  for (int tap = 0; tap < TAPS * TAPS; tap++) {
+  for (int tap = 0; tap < window_taps(tiling); tap++) {
     const float* data = piece + tap * tiling->depth * tiling->columns;
     taps[tap] = (lookahead_t){{job->plan.direction == FORWARD
                                    ? stream_of(data, rows, columns, tiling->columns, cost)
                                    : stream_of(data, columns, rows, tiling->depth, cost)}};
   }
-  return TAPS * TAPS;
+  return window_taps(tiling);
 }
 
 static bool convolve_piece_by_piece(const conv_t* job, range_t tiles, range_t columns,
@@ -84,7 +84,7 @@ static bool convolve_piece_by_piece(const conv_t* job, range_t tiles, range_t co
   float* piece = products + tiling->planes * plane_pitch(tiles.count, PIECE_COLUMNS);
   transform_source(tiling, tiles.first, job->source, padding, &inputs);
 
-  lookahead_t taps[TAPS * TAPS];
+  lookahead_t taps[MAX_TAPS * MAX_TAPS];
   bool is_finite = true;
   int64_t end = columns.first + columns.count;
   for (int64_t j = columns.first; j < end; j += PIECE_COLUMNS) {

@@ -17,22 +17,23 @@ enum {
   FILTER_UPDATE_COST = 20,
 };
 
-static bool is_plain_axis(const brisk_window_axis_t* axis) {
-  return axis->taps == TAPS && axis->stride == 1 && axis->dilation == 1;
+static bool is_plain_axis(const brisk_window_axis_t* axis, int64_t taps) {
+  return axis->taps == taps && axis->stride == 1 && axis->dilation == 1;
 }
 
 static bool is_eligible(const brisk_geometry_t* geometry) {
   const brisk_window_axis_t* outer = &geometry->axes[0];
   bool is_flat = outer->input == 1 && outer->output == 1 && outer->taps == 1 && outer->low == 0;
-  return is_flat && is_plain_axis(&geometry->axes[1]) && is_plain_axis(&geometry->axes[2]) &&
-         geometry->groups == 1 &&
+  int64_t taps = geometry->axes[2].taps;
+  return is_flat && (taps == 3 || taps == 5) && is_plain_axis(&geometry->axes[1], taps) &&
+         is_plain_axis(&geometry->axes[2], taps) && geometry->groups == 1 &&
          brisk_min(geometry->input_channels, geometry->output_channels) >= MIN_CHANNELS;
 }
 
 // Over all the windows along an axis. The direct kernels spend nothing on padding.
 static double taps_inside(const brisk_window_axis_t* axis) {
   int64_t taps = 0;
-  for (int64_t shift = -axis->low; shift < TAPS - axis->low; shift++) {
+  for (int64_t shift = -axis->low; shift < axis->taps - axis->low; shift++) {
     taps += brisk_max(brisk_min(axis->output + shift, axis->input) - brisk_max(shift, 0), 0);
   }
   return (double)taps;
@@ -48,7 +49,7 @@ static double direct_cost(const brisk_geometry_t* geometry, conv_pass_t pass,
   // A register tile one vector wide waits for its loads.
   double tap_cost = tiling->columns <= LANES ? 1.5 : 1.08;
   double filter_cost = pass == FILTER_GRAD_PASS ? FILTER_UPDATE_COST : FILTER_READ_COST;
-  double used_taps = taps < TAPS * TAPS ? taps : TAPS * TAPS;
+  double used_taps = taps < window_taps(tiling) ? taps : window_taps(tiling);
   return ((double)geometry->batch * taps * tap_cost + used_taps * filter_cost) *
          matrix_vectors(tiling);
 }
@@ -75,7 +76,7 @@ int winograd_size(const brisk_problem_t* problem, conv_pass_t pass, int threads)
   direction_t direction = pass == INPUT_GRAD_PASS ? BACKWARD : FORWARD;
   int best = 0;
   double least = 0;
-  for (int size = MIN_SIZE; size <= MAX_SIZE; size++) {
+  for (int size = MIN_SIZE; size + problem->geometry.axes[2].taps - 1 <= MAX_POINTS; size++) {
     tiling_t tiling = tiling_of(&problem->geometry, direction, size);
     if (size == MIN_SIZE) least = direct_cost(&problem->geometry, pass, &tiling) - MIN_SAVING;
     double cost = winograd_cost(problem->repetition, &tiling, threads);

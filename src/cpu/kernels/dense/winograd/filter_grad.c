@@ -53,7 +53,7 @@ typedef struct {
 static int64_t piece_count(const plan_t* plan) { return plan->depth_parts * plan->column_parts; }
 
 static int64_t plain_floats(const tiling_t* tiling) {
-  return TAPS * TAPS * tiling->depth * tiling->columns;
+  return window_taps(tiling) * tiling->depth * tiling->columns;
 }
 
 static piece_t piece_of(const plan_t* plan, int64_t index) {

@@ -26,8 +26,8 @@ static view_t source_view(const tiling_t* tiling, const float* source) {
   return (view_t){source,
                   y->source,
                   x->source,
-                  brisk_min(y->source, y->target + TAPS - 1 - y->low),
-                  brisk_min(x->source, x->target + TAPS - 1 - x->low),
+                  brisk_min(y->source, y->target + tiling->taps - 1 - y->low),
+                  brisk_min(x->source, x->target + tiling->taps - 1 - x->low),
                   tiling->depth,
                   y->low,
                   x->low};
@@ -58,18 +58,18 @@ ALWAYS_INLINE patch_t patch_at(const int side, const view_t* view, corner_t at,
   return patch;
 }
 
-ALWAYS_INLINE void to_points(const int size, const bool is_source, const vfloat* line, vfloat* p) {
+ALWAYS_INLINE void to_points(const int size, const int points, const bool is_source,
+                             const vfloat* line, vfloat* p) {
   if (is_source) {
-    inputs_to_points(size, line, p);
+    inputs_to_points(points, line, p);
   } else {
-    outputs_to_points(size, line, p);
+    outputs_to_points(size, points, line, p);
   }
 }
 
-ALWAYS_INLINE void transform_vector(const int size, const bool is_source, const patch_t* patch,
-                                    int64_t channel, int64_t step, const bool is_whole, int lanes,
-                                    float* to, int64_t pitch) {
-  const int points = points_of(size);
+ALWAYS_INLINE void transform_vector(const int size, const int points, const bool is_source,
+                                    const patch_t* patch, int64_t channel, int64_t step,
+                                    const bool is_whole, int lanes, float* to, int64_t pitch) {
   const int side = is_source ? points : size;
   vfloat columns[MAX_POINTS][MAX_POINTS];
   vfloat line[MAX_POINTS];
@@ -85,7 +85,7 @@ ALWAYS_INLINE void transform_vector(const int size, const bool is_source, const 
         OPAQUE_VECTOR(pixel);
         line[i] = pixel;
       }
-      to_points(size, is_source, line, columns[j]);
+      to_points(size, points, is_source, line, columns[j]);
       channel += step;
     } else {
       UNROLL for (int i = 0; i < points; i++) columns[j][i] = vsplat(0);
@@ -94,41 +94,42 @@ ALWAYS_INLINE void transform_vector(const int size, const bool is_source, const 
   UNROLL for (int i = 0; i < points; i++) {
     vfloat row[MAX_POINTS];
     UNROLL for (int j = 0; j < side; j++) line[j] = columns[j][i];
-    to_points(size, is_source, line, row);
+    to_points(size, points, is_source, line, row);
     to = store_points(points, row, to, pitch);
   }
 }
 
-ALWAYS_INLINE void transform_block(const int size, const bool is_source, const tiling_t* tiling,
-                                   int64_t first, view_t view, const float* padding,
-                                   planes_t planes) {
+ALWAYS_INLINE void transform_block(const int size, const int points, const bool is_source,
+                                   const tiling_t* tiling, int64_t first, view_t view,
+                                   const float* padding, planes_t planes) {
   int64_t whole = planes.columns & -LANES;
   corner_t at = corner_of(tiling, first);
   for (int64_t tile = 0; tile < planes.rows; tile++, at = next_corner(tiling, at)) {
-    patch_t patch = patch_at(is_source ? points_of(size) : size, &view, at, padding);
+    patch_t patch = patch_at(is_source ? points : size, &view, at, padding);
     for (int64_t j = 0; j < whole; j += LANES) {
       OPAQUE(j);
       float* to = is_source ? left_element(&planes, tile, j) : right_element(&planes, tile, j);
-      transform_vector(size, is_source, &patch, j, view.channels, true, LANES, to, planes.pitch);
+      transform_vector(size, points, is_source, &patch, j, view.channels, true, LANES, to,
+                       planes.pitch);
     }
     if (whole == planes.columns) continue;
     int64_t j = whole;
     float* to = is_source ? left_element(&planes, tile, j) : right_element(&planes, tile, j);
-    transform_vector(size, is_source, &patch, j, view.channels, false, (int)(planes.columns - j),
-                     to, planes.pitch);
+    transform_vector(size, points, is_source, &patch, j, view.channels, false,
+                     (int)(planes.columns - j), to, planes.pitch);
   }
 }
 
 void transform_source(const tiling_t* tiling, int64_t first, const float* source,
                       const float* padding, const planes_t* planes) {
   view_t view = source_view(tiling, source);
-  WITH_CONSTANT_SIZE(transform_block, tiling->size, true, tiling, first, view, padding, *planes);
+  WITH_CONSTANT_COUNTS(transform_block, tiling, true, tiling, first, view, padding, *planes);
 }
 
 void transform_target(const tiling_t* tiling, int64_t first, const float* target,
                       const float* padding, const planes_t* planes) {
   view_t view = target_view(tiling, target);
-  WITH_CONSTANT_SIZE(transform_block, tiling->size, false, tiling, first, view, padding, *planes);
+  WITH_CONSTANT_COUNTS(transform_block, tiling, false, tiling, first, view, padding, *planes);
 }
 
 // The part of a tile that lies in the target.
@@ -140,22 +141,21 @@ typedef struct {
 } extent_t;
 
 // Returns the sum of what it stores, which is finite only if all of that is.
-ALWAYS_INLINE vfloat restore_vector(const int size, const float* from, int64_t pitch,
-                                    const extent_t* extent, const bool is_whole, int lanes,
-                                    float* to) {
-  const int points = points_of(size);
+ALWAYS_INLINE vfloat restore_vector(const int size, const int points, const float* from,
+                                    int64_t pitch, const extent_t* extent, const bool is_whole,
+                                    int lanes, float* to) {
   vfloat rows[MAX_POINTS][MAX_SIZE];
   vfloat line[MAX_POINTS];
   UNROLL for (int i = 0; i < points; i++) {
     from = load_points(points, from, pitch, line);
-    points_to_outputs(size, line, rows[i]);
+    points_to_outputs(size, points, line, rows[i]);
   }
   vfloat total = vsplat(0);
   UNROLL for (int64_t j = 0; j < size; j++) {
     if (!is_whole && j >= extent->width) continue;
     vfloat column[MAX_SIZE];
     UNROLL for (int i = 0; i < points; i++) line[i] = rows[i][j];
-    points_to_outputs(size, line, column);
+    points_to_outputs(size, points, line, column);
     vfloat sum = column[0];
     OPAQUE(to);
     UNROLL for (int64_t i = 0; i < size; i++) {
@@ -169,8 +169,8 @@ ALWAYS_INLINE vfloat restore_vector(const int size, const float* from, int64_t p
   return total;
 }
 
-ALWAYS_INLINE bool restore_block(const int size, const tiling_t* tiling, int64_t first,
-                                 planes_t planes, float* target) {
+ALWAYS_INLINE bool restore_block(const int size, const int points, const tiling_t* tiling,
+                                 int64_t first, planes_t planes, float* target) {
   extent_t extent = {.row_step = tiling->x.target * tiling->columns, .step = tiling->columns};
   vfloat zeros = vsplat(0);
   corner_t at = corner_of(tiling, first);
@@ -183,9 +183,10 @@ ALWAYS_INLINE bool restore_block(const int size, const tiling_t* tiling, int64_t
     for (int64_t j = 0; j < planes.columns; j += LANES) {
       const float* from = right_element(&planes, tile, j);
       int lanes = (int)brisk_min(planes.columns - j, LANES);
-      vfloat total = is_inside && lanes == LANES
-                         ? restore_vector(size, from, planes.pitch, &extent, true, LANES, to + j)
-                         : restore_vector(size, from, planes.pitch, &extent, false, lanes, to + j);
+      vfloat total =
+          is_inside && lanes == LANES
+              ? restore_vector(size, points, from, planes.pitch, &extent, true, LANES, to + j)
+              : restore_vector(size, points, from, planes.pitch, &extent, false, lanes, to + j);
       zeros = plus_times(zeros, 0, total);
     }
   }
@@ -193,7 +194,7 @@ ALWAYS_INLINE bool restore_block(const int size, const tiling_t* tiling, int64_t
 }
 
 bool restore_target(const tiling_t* tiling, int64_t first, const planes_t* planes, float* target) {
-  return WITH_CONSTANT_SIZE(restore_block, tiling->size, tiling, first, *planes, target);
+  return WITH_CONSTANT_COUNTS(restore_block, tiling, tiling, first, *planes, target);
 }
 
 // Gives each tile an equal stretch of the tensor's pixels. That is right to within a row of tiles,

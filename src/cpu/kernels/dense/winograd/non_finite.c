@@ -4,7 +4,7 @@
 
 // The four corner planes of the inputs, and one plane of the gradients, depend on every pixel.
 bool is_finite_block(const tiling_t* tiling, const planes_t* inputs, const planes_t* gradients) {
-  int64_t points = points_of(tiling->size);
+  int64_t points = tiling->points;
   int64_t right = (points - 1) * inputs->pitch;
   int64_t down = points * right;
   vfloat zeros = vsplat(0);
@@ -26,9 +26,9 @@ bool is_finite_block(const tiling_t* tiling, const planes_t* inputs, const plane
 static void add_pixel(const tiling_t* tiling, corner_t at, const channels_t* channels) {
   int64_t pixel = (at.image * tiling->y.target + at.y) * tiling->x.target + at.x;
   const float* gradient = channels->output_grad + pixel * tiling->columns;
-  for (int tap = 0; tap < TAPS * TAPS; tap++) {
-    int64_t y = at.y + tap / TAPS - tiling->y.low;
-    int64_t x = at.x + tap % TAPS - tiling->x.low;
+  for (int tap = 0; tap < window_taps(tiling); tap++) {
+    int64_t y = at.y + tap / tiling->taps - tiling->y.low;
+    int64_t x = at.x + tap % tiling->taps - tiling->x.low;
     bool is_inside = y >= 0 && y < tiling->y.source && x >= 0 && x < tiling->x.source;
     int64_t source = ((at.image * tiling->y.source + y) * tiling->x.source + x) * tiling->depth;
     for (int64_t i = 0; i < channels->depth; i++) {

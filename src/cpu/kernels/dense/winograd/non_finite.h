@@ -1,4 +1,4 @@
-// Keeps NaNs and infinities out of a running sum of planes, where one would spoil all nine taps.
+// Keeps NaNs and infinities out of a running sum of planes, where one would spoil every tap.
 #ifndef BRISK_CPU_KERNELS_DENSE_WINOGRAD_NON_FINITE_H_
 #define BRISK_CPU_KERNELS_DENSE_WINOGRAD_NON_FINITE_H_
 

@@ -1,4 +1,4 @@
-// A 3x3 convolution's target, cut into square tiles that are numbered in row-major order.
+// A convolution's target, cut into square tiles that are numbered in row-major order.
 #ifndef BRISK_CPU_KERNELS_DENSE_WINOGRAD_TILING_H_
 #define BRISK_CPU_KERNELS_DENSE_WINOGRAD_TILING_H_
 
@@ -14,8 +14,10 @@ typedef struct {
 } tiled_axis_t;
 
 typedef struct {
-  int size;
-  int planes;  // a tile's points
+  int size;  // these three are along one side of a tile
+  int taps;
+  int points;
+  int planes;
   int64_t batch;
   int64_t tiles;
   int64_t depth;    // the source's channels
@@ -29,7 +31,7 @@ static inline tiled_axis_t tiled_axis(const brisk_window_axis_t* axis, direction
                                       int size) {
   int64_t target = target_size(axis, direction);
   return (tiled_axis_t){target_size(axis, opposite(direction)), target,
-                        direction == FORWARD ? axis->low : TAPS - 1 - axis->low,
+                        direction == FORWARD ? axis->low : axis->taps - 1 - axis->low,
                         brisk_ceil_div(target, size)};
 }
 
@@ -37,9 +39,13 @@ static inline tiling_t tiling_of(const brisk_geometry_t* geometry, direction_t d
                                  int size) {
   tiled_axis_t y = tiled_axis(&geometry->axes[1], direction, size);
   tiled_axis_t x = tiled_axis(&geometry->axes[2], direction, size);
+  int taps = (int)geometry->axes[2].taps;
+  int points = size + taps - 1;
   return (tiling_t){
       .size = size,
-      .planes = points_of(size) * points_of(size),
+      .taps = taps,
+      .points = points,
+      .planes = points * points,
       .batch = geometry->batch,
       .tiles = geometry->batch * y.tiles * x.tiles,
       .depth = target_channels(geometry, opposite(direction)),
@@ -48,6 +54,8 @@ static inline tiling_t tiling_of(const brisk_geometry_t* geometry, direction_t d
       .x = x,
   };
 }
+
+static inline int window_taps(const tiling_t* tiling) { return tiling->taps * tiling->taps; }
 
 // In vector multiplications.
 static inline int64_t product_cost(const tiling_t* tiling) {

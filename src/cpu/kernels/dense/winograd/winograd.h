@@ -1,4 +1,4 @@
-// Winograd's algorithm for 3x3 convolutions of stride 1, with tiles of size x size outputs.
+// Winograd's algorithm for 3x3 and 5x5 convolutions of stride 1, with tiles of size x size outputs.
 //
 // A transform mixes all the pixels of a tile, so a NaN or an infinity spreads further than it
 // should. A run that meets one therefore returns false, and the caller must compute the result
@@ -28,7 +28,7 @@ int winograd_size(const brisk_problem_t* problem, conv_pass_t pass, int threads)
 typedef struct {
   const brisk_problem_t* problem;
   direction_t direction;  // FORWARD for the filter's gradient
-  int size;
+  int size;               // from 2 to 4 for 3x3, and 2 for 5x5
 } winograd_t;
 
 size_t winograd_conv_scratch(winograd_t conv, int threads);
