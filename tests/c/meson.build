@@ -3,6 +3,7 @@ harness = static_library(
   'harness',
   'harness.c',
   'random_graph.c',
+  'winograd_ways.c',
   include_directories: includes,
   dependencies: cmocka,
 )

@@ -1,76 +1,14 @@
 // Winograd convolution must give what the reference loops give, to within rounding, and exactly the
 // same NaNs and infinities. Each case runs through the kernel table, which chooses the algorithm,
 // and then with each tile size in turn.
-#include "cpu/kernels/dense/winograd/winograd.h"
-
 #include <math.h>
 #include <string.h>
 
 #include "base/allocator.h"
-#include "base/host.h"
 #include "harness.h"
+#include "winograd_ways.h"
 
-// One instruction set's kernel table, and the functions behind it.
-typedef struct {
-  const brisk_dense_kernels_t* table;
-  __typeof__(winograd_size)* size;
-  __typeof__(winograd_conv_scratch)* scratch[2];  // for a convolution, and for a filter's gradient
-  __typeof__(winograd_conv_run)* run[2];
-  __typeof__(winograd_prepared_bytes)* kept_bytes[2];
-  __typeof__(winograd_prepare)* prepare;
-  __typeof__(winograd_finish)* finish;
-} isa_t;
-
-#define DEFINE_ISA(isa)                                                              \
-  __typeof__(winograd_size) brisk_winograd_size_##isa;                               \
-  __typeof__(winograd_conv_scratch) brisk_winograd_conv_scratch_##isa,               \
-      brisk_winograd_filter_grad_scratch_##isa;                                      \
-  __typeof__(winograd_conv_run) brisk_winograd_conv_run_##isa,                       \
-      brisk_winograd_filter_grad_run_##isa;                                          \
-  __typeof__(winograd_sum_bytes) brisk_winograd_prepared_bytes_##isa,                \
-      brisk_winograd_sum_bytes_##isa;                                                \
-  __typeof__(winograd_prepare) brisk_winograd_prepare_##isa;                         \
-  __typeof__(winograd_finish) brisk_winograd_finish_##isa;                           \
-  static const isa_t isa = {                                                         \
-      &brisk_dense_kernels_##isa,                                                    \
-      brisk_winograd_size_##isa,                                                     \
-      {brisk_winograd_conv_scratch_##isa, brisk_winograd_filter_grad_scratch_##isa}, \
-      {brisk_winograd_conv_run_##isa, brisk_winograd_filter_grad_run_##isa},         \
-      {brisk_winograd_prepared_bytes_##isa, brisk_winograd_sum_bytes_##isa},         \
-      brisk_winograd_prepare_##isa,                                                  \
-      brisk_winograd_finish_##isa};
-
-// NOLINTBEGIN(readability-redundant-declaration,bugprone-macro-parentheses)
-DEFINE_ISA(generic)
-#if defined(__x86_64__)
-DEFINE_ISA(avx2)
-DEFINE_ISA(avx512)
-#elif defined(__aarch64__)
-DEFINE_ISA(neon)
-#endif
-// NOLINTEND(readability-redundant-declaration,bugprone-macro-parentheses)
-
-enum { POOLS = 3, PASSES = 3, CHOSEN = 1 };
-static const isa_t* isas[4] = {&generic};  // ends with NULL
-static brisk_pool_t* pools[POOLS];
-
-static int set_up(void** state) {
-  (void)state;
-#if defined(__x86_64__)
-  if (brisk_host_has_avx2()) isas[1] = &avx2;
-  if (brisk_host_has_avx512()) isas[2] = &avx512;
-#elif defined(__aarch64__)
-  isas[1] = &neon;
-#endif
-  const int threads[POOLS] = {1, 2, 7};
-  for (int i = 0; i < POOLS; i++) expect_ok(brisk_pool_create(threads[i], &pools[i]));
-  return 0;
-}
-
-static int tear_down(void** state) {
-  for (int i = 0; i < POOLS; i++) brisk_pool_destroy(pools[i]);
-  return close_devices(state);
-}
+enum { PASSES = 3 };
 
 typedef struct {
   int64_t batch, inputs, outputs;
@@ -132,97 +70,6 @@ static trial_t conv_trial(const shape_t* shape) {
   return trial;
 }
 
-// One way to compute one pass.
-typedef struct {
-  const isa_t* isa;
-  brisk_problem_t problem;
-  conv_pass_t pass;
-  int size;  // or CHOSEN
-  brisk_pool_t* pool;
-  const float* a;
-  const float* b;
-} way_t;
-
-// Full of NaNs, so that reading what was never written shows.
-static float* allocate(size_t bytes) {
-  void* memory = brisk_allocate_aligned(bytes);
-  assert_non_null(memory);
-  return memset(memory, 0xff, bytes);
-}
-
-static const brisk_dense_kernel_t* kernel_of(const way_t* way) {
-  const brisk_dense_kernels_t* table = way->isa->table;
-  return (const brisk_dense_kernel_t*[]){&table->conv, &table->conv_input_grad,
-                                         &table->conv_filter_grad}[way->pass];
-}
-
-static winograd_t winograd_of(const way_t* way) {
-  return (winograd_t){&way->problem, way->pass == INPUT_GRAD_PASS ? BACKWARD : FORWARD, way->size};
-}
-
-// Gives whether the run vouches for its result.
-static bool run(const way_t* way, const void* prepared, float* result) {
-  int threads = brisk_pool_threads(way->pool);
-  bool is_filter = way->pass == FILTER_GRAD_PASS;
-  size_t bytes = way->size == CHOSEN ? kernel_of(way)->scratch_bytes(&way->problem, threads)
-                                     : way->isa->scratch[is_filter](winograd_of(way), threads);
-  brisk_workspace_t workspace = {way->pool, allocate(bytes), prepared};
-  bool is_done = true;
-  expect_ok(brisk_pool_acquire(way->pool));
-  if (way->size == CHOSEN) {
-    kernel_of(way)->run(&way->problem, way->a, way->b, result, &workspace);
-  } else {
-    is_done = way->isa->run[is_filter](winograd_of(way), way->a, way->b, result, &workspace);
-  }
-  brisk_pool_release(way->pool);
-  brisk_free(workspace.scratch);
-  return is_done;
-}
-
-static bool run_prepared(way_t way, float* result) {
-  way.problem.repetition = BRISK_SAME_B;
-  size_t bytes = way.size == CHOSEN ? kernel_of(&way)->prepared_bytes(&way.problem)
-                                    : way.isa->kept_bytes[0](winograd_of(&way));
-  if (bytes == 0) {
-    way.problem.repetition = BRISK_ONCE;
-    return run(&way, NULL, result);
-  }
-  float* prepared = allocate(bytes);
-  brisk_pool_t* pool = pools[random_between(0, POOLS - 1)];
-  expect_ok(brisk_pool_acquire(pool));
-  if (way.size == CHOSEN) {
-    kernel_of(&way)->prepare(&way.problem, way.b, prepared, pool);
-  } else {
-    way.isa->prepare(winograd_of(&way), way.b, prepared, pool);
-  }
-  brisk_pool_release(pool);
-  bool is_done = run(&way, prepared, result);
-  brisk_free(prepared);
-  return is_done;
-}
-
-// The same turn twice, and then half of each float of the sum.
-static bool run_summed(way_t way, float* result) {
-  way.problem.repetition = BRISK_SUMMED;
-  size_t bytes = way.size == CHOSEN ? kernel_of(&way)->sum_bytes(&way.problem)
-                                    : way.isa->kept_bytes[1](winograd_of(&way));
-  float* sum = memset(allocate(bytes), 0, bytes);
-  for (int turn = 0; turn < 2; turn++) {
-    assert_true(run(&way, NULL, sum));
-    way.pool = pools[random_between(0, POOLS - 1)];
-  }
-  for (size_t i = 0; i < bytes / sizeof(float); i++) sum[i] /= 2;
-  expect_ok(brisk_pool_acquire(way.pool));
-  if (way.size == CHOSEN) {
-    kernel_of(&way)->finish(&way.problem, sum, result, way.pool);
-  } else {
-    way.isa->finish(winograd_of(&way), sum, result, way.pool);
-  }
-  brisk_pool_release(way.pool);
-  brisk_free(sum);
-  return true;
-}
-
 static void expect_accurate(const way_t* way, const float* expected, const float* actual,
                             int64_t floats) {
   double error = 0;
@@ -244,16 +91,16 @@ static void expect_accurate(const way_t* way, const float* expected, const float
 static void check_way(const way_t* way, const tensor_t* expected, bool is_finite) {
   int64_t floats = brisk_type_elements(&expected->type);
   size_t bytes = floats * sizeof(float);
-  float* results[] = {allocate(bytes), allocate(bytes), allocate(bytes)};
-  const bool is_done[] = {run(way, NULL, results[0]), way->pass == FILTER_GRAD_PASS
-                                                          ? run_summed(*way, results[1])
-                                                          : run_prepared(*way, results[1])};
+  float* results[] = {allocate_nans(bytes), allocate_nans(bytes), allocate_nans(bytes)};
+  const bool is_done[] = {run_way(way, NULL, results[0]), way->pass == FILTER_GRAD_PASS
+                                                              ? run_summed(*way, results[1])
+                                                              : run_prepared(*way, results[1])};
   for (int i = 0; i < 2; i++) {
     assert_true(is_done[i] || !is_finite);
     if (is_done[i]) expect_accurate(way, expected->data, results[i], floats);
   }
   if (is_finite && way->size == CHOSEN) {
-    run(way, NULL, results[2]);
+    run_way(way, NULL, results[2]);
     assert_int_equal(memcmp(results[0], results[2], bytes), 0);
   }
   for (int i = 0; i < BRISK_COUNT_OF(results); i++) brisk_free(results[i]);
@@ -262,14 +109,14 @@ static void check_way(const way_t* way, const tensor_t* expected, bool is_finite
 static void check_trial(trial_t* trial, const shape_t* shape, bool is_finite, int first_size,
                         int last_size) {
   outcome_t expected = trial_run(trial, reference_device());
-  for (const isa_t* const* isa = isas; *isa; isa++) {
+  for (const isa_t* const* isa = all_isas(); *isa; isa++) {
     for (int pass = 0; pass < PASSES; pass++) {
       for (int size = first_size; size <= last_size; size++) {
         way_t way = {*isa,
                      {.geometry = geometry_of(shape)},
                      pass,
                      size,
-                     pools[random_between(0, POOLS - 1)],
+                     random_pool(),
                      trial->inputs[OPERANDS_OF[pass][0]].data,
                      trial->inputs[OPERANDS_OF[pass][1]].data};
         check_way(&way, &expected.tensors[pass], is_finite);
@@ -361,7 +208,7 @@ static void test_the_choice_of_algorithm(void** state) {
   (void)state;
   const shape_t shapes[] = {padded(8, 40, 40, 48, 48), padded(8, 40, 40, 3, 48),
                             padded(1, 1, 1, 48, 48), padded(2, 8, 11, 16, 16)};
-  for (const isa_t* const* isa = isas; *isa; isa++) {
+  for (const isa_t* const* isa = all_isas(); *isa; isa++) {
     for (int pass = 0; pass < PASSES; pass++) {
       brisk_problem_t problem = {.geometry = geometry_of(&shapes[0])};
       assert_int_equal((*isa)->size(&problem, pass, 1), 4);
@@ -390,5 +237,5 @@ int main(void) {
       cmocka_unit_test(test_nans_and_infinities_reach_only_their_own_results),
       cmocka_unit_test(test_the_choice_of_algorithm),
   };
-  return cmocka_run_group_tests(tests, set_up, tear_down);
+  return cmocka_run_group_tests(tests, set_up_ways, tear_down_ways);
 }

@@ -38,7 +38,8 @@ ALWAYS_INLINE void transform_forward(const int size, const int points, const til
 ALWAYS_INLINE void transform_backward(const int size, const int points, const tiling_t* tiling,
                                       const float* filter, range_t rows, planes_t planes) {
   enum { SQUARE = LANES * LANES };
-  const int last_tap = window_taps(tiling) - 1;
+  const int taps = points - size + 1;
+  const int last_tap = taps * taps - 1;
   _Alignas(vfloat) float squares[MAX_TAPS * MAX_TAPS][SQUARE];
   int64_t tap_step = tiling->depth * tiling->columns;
   int64_t end = rows.first + rows.count;
@@ -50,8 +51,8 @@ ALWAYS_INLINE void transform_backward(const int size, const int points, const ti
                         brisk_min(planes.columns - j, LANES), squares[last_tap - tap], LANES);
       }
       for (int64_t k = 0; k < count; k++) {
-        transform_vector(points - size + 1, points, (const float*)squares + k * LANES, SQUARE,
-                         LANES, right_element(&planes, i + k, j), planes.pitch);
+        transform_vector(taps, points, (const float*)squares + k * LANES, SQUARE, LANES,
+                         right_element(&planes, i + k, j), planes.pitch);
       }
     }
   }

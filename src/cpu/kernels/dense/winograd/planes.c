@@ -182,7 +182,7 @@ void multiply_planes(const plane_product_t* product) {
   int64_t far_lines = far ? far->rows * brisk_ceil_div(far->columns, LINE_FLOATS) : 0;
   int64_t stretches = (wide_count * tile_count(&wide) + tile_count(&last)) *
                       brisk_ceil_div(product->b.rows, STRETCH_TERMS);
-  pass.fetch_floats = brisk_ceil_div(far_lines, stretches) * LINE_FLOATS;
+  pass.fetch_floats = brisk_ceil_div(far_lines, brisk_max(stretches, 1)) * LINE_FLOATS;
 
   for (int plane = 0; plane < product->planes; plane++) {
     if (product->lookahead_count) {
