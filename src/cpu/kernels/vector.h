@@ -62,6 +62,7 @@ ALWAYS_INLINE void vstore(void* target, vfloat v) { memcpy(target, &v, sizeof v)
 // Each puts a variable in a register and hides from the compiler where its value came from. GCC
 // would otherwise load a vector again for each use, or work out ahead of a loop more addresses
 // than it has registers for.
+// NOLINTBEGIN(portability-no-assembler): the assembly is empty
 #define OPAQUE(scalar) __asm__("" : "+r"(scalar))
 #if defined(__x86_64__) && !defined(BRISK_SIMDE)
 #define OPAQUE_VECTOR(vector) __asm__("" : "+v"(vector))
@@ -70,6 +71,7 @@ ALWAYS_INLINE void vstore(void* target, vfloat v) { memcpy(target, &v, sizeof v)
 #else
 #define OPAQUE_VECTOR(vector) (void)(vector)
 #endif
+// NOLINTEND(portability-no-assembler)
 
 // Subtracting zero changes no value, not even -0, so this compiles to a bare broadcast.
 ALWAYS_INLINE vfloat vsplat(float value) { return value - (vfloat){0}; }
