@@ -236,6 +236,28 @@ static void test_conv_channels_below_at_and_above_each_panel(void** state) {
   }
 }
 
+static void test_conv_with_few_channels_on_one_side(void** state) {
+  (void)state;
+  for (int round = 0; round < 60; round++) {
+    int64_t groups = round % 5 ? 1 : 2;
+    int64_t few = groups * random_between(1, 7);
+    int64_t many = groups * random_between(15, 49);
+    check_conv(round % 2 ? random_window(few, many, groups) : random_window(many, few, groups),
+               every_third_non_finite(round));
+  }
+  check_conv(image_window(3, 33, 2, 1, same_axis(27, 2, 1)), WHOLE);
+  check_conv((window_t){1, 1, 17, 1, 1, {same_axis(75, 70, 1)}}, WHOLE);  // a block of runs
+}
+
+static void test_conv_of_single_pixels(void** state) {
+  (void)state;
+  for (int i = 0; i < BRISK_COUNT_OF(WIDTHS); i++) {
+    int64_t other = WIDTHS[(i + 5) % BRISK_COUNT_OF(WIDTHS)];
+    check_conv(image_window(1 + i % 2, WIDTHS[i], other, 1, same_axis(1 + i % 5, 1, 1)),
+               every_third_non_finite(i));
+  }
+}
+
 static void test_conv_cut_into_boxes_pieces_and_slices(void** state) {
   (void)state;
   check_conv(image_window(23, 3, 2, 1, same_axis(11, 3, 1)), WHOLE);
@@ -351,6 +373,8 @@ int main(void) {
       cmocka_unit_test(test_matmul_with_nans_and_infinities),
       cmocka_unit_test(test_conv_in_random_geometries),
       cmocka_unit_test(test_conv_channels_below_at_and_above_each_panel),
+      cmocka_unit_test(test_conv_with_few_channels_on_one_side),
+      cmocka_unit_test(test_conv_of_single_pixels),
       cmocka_unit_test(test_conv_cut_into_boxes_pieces_and_slices),
       cmocka_unit_test(test_depthwise_conv),
       cmocka_unit_test(test_depthwise_conv_in_every_strip_shape),

@@ -5,11 +5,12 @@
 
 #include "base/allocator.h"
 #include "cpu/kernels/dense/channelwise.h"
+#include "cpu/kernels/dense/conv_filter.h"
 #include "cpu/kernels/dense/depthwise.h"
+#include "cpu/kernels/dense/dots.h"
 #include "cpu/kernels/dense/kernels.h"
-#include "cpu/kernels/dense/pack.h"
 #include "cpu/kernels/dense/padding.h"
-#include "cpu/kernels/dense/product.h"
+#include "cpu/kernels/dense/pointwise.h"
 
 enum {
   // Each box reads the whole filter, and its edges make small products, so it should be large.
@@ -20,31 +21,17 @@ enum {
 
 typedef struct {
   bool padding_gives_nans;
-  alignas(BRISK_ALIGNMENT) float packed[];
+  alignas(BRISK_ALIGNMENT) float filter[];
 } prepared_t;
 
 typedef struct {
   grid_t grid;
-  operand_t filter;
+  filter_form_t form;
   int64_t column_parts;
   const float* source;
-  const float* packed;
+  const float* filter;
   float* target;
 } conv_t;
-
-// Each group is a matrix, with the source's channels as its depth and the target's as its columns.
-static operand_t operand_of(const brisk_geometry_t* geometry, direction_t direction) {
-  return (operand_t){
-      .matrices = geometry->groups,
-      .taps = tap_count(geometry),
-      .depth = target_channels(geometry, opposite(direction)) / geometry->groups,
-      .columns = target_channels(geometry, direction) / geometry->groups,
-      .matrix_step = geometry->output_channels / geometry->groups,
-      .tap_step = geometry->input_channels / geometry->groups * geometry->output_channels,
-      .line_step = geometry->output_channels,
-      .transposed = direction == BACKWARD,
-  };
-}
 
 typedef struct {
   const conv_t* job;
@@ -55,41 +42,49 @@ typedef struct {
 static void multiply_region(const void* context, const region_t* region) {
   const conv_task_t* task = context;
   const conv_t* job = task->job;
-  const operand_t* filter = &job->filter;
+  const filter_form_t* form = &job->form;
   product_t product = {
+      .a = job->source + region->source,
+      .b = job->filter + region->filter + task->columns.first * form->column_step,
+      .c = job->target + region->target + task->columns.first,
       .rows = region->pixels,
       .terms = region->taps,
       .columns = task->columns.count,
-      .b_layout = B_PACKED,
-      .b_column_step = filter->taps * filter->depth,
+      .b_layout = form->uses_dots ? B_TRANSPOSED : B_PACKED,
+      .b_column_step = form->column_step,
       .lookahead = task->lookahead,
   };
-  const float* b = job->packed + region->filter + task->columns.first * product.b_column_step;
-  for (int64_t group = 0; group < filter->matrices; group++) {
-    product.a = job->source + region->source + group * filter->depth;
-    product.b = b + group * packed_matrix_floats(filter);
-    product.c = job->target + region->target + group * filter->columns + task->columns.first;
-    multiply(&product, NULL);
+  for (int64_t group = 0; group < form->operand.matrices; group++) {
+    if (group > 0) {
+      product.a += form->operand.depth;
+      product.b += form->group_step;
+      product.c += form->operand.columns;
+    }
+    if (form->uses_dots) {
+      multiply_dots(&product);
+    } else {
+      multiply(&product, NULL);
+    }
   }
 }
 
 static void conv_task(void* context, int64_t index, int thread) {
   (void)thread;
   const conv_t* job = context;
-  const operand_t* filter = &job->filter;
+  const operand_t* filter = &job->form.operand;
   range_t columns = take_share(&index, filter->columns, PANEL_COLUMNS, job->column_parts);
   int64_t tap_cost = filter->matrices * filter->depth * brisk_ceil_div(filter->columns, LANES);
   lookahead_t lookahead = lookahead_after(&job->grid, index, job->source, job->target, tap_cost);
-  conv_task_t task = {job, columns, job->column_parts == 1 ? &lookahead : NULL};
-  int64_t pitch = packed_pitch(filter);
-  visitor_t visitor = {nest_of(filter->depth, 1, pitch), filter->depth * pitch, multiply_region,
-                       &task};
+  bool looks_ahead = job->column_parts == 1 && index + 1 < job->grid.boxes;
+  conv_task_t task = {job, columns, looks_ahead ? &lookahead : NULL};
+  visitor_t visitor = {nest_of(filter->depth, 1, job->form.term_step), job->form.tap_step,
+                       multiply_region, &task};
   visit_regions(&job->grid, index, &visitor);
 }
 
 static conv_t plan_conv(const brisk_geometry_t* geometry, direction_t direction, int threads) {
-  conv_t job = {.filter = operand_of(geometry, direction)};
-  const operand_t* filter = &job.filter;
+  conv_t job = {.form = filter_form_of(geometry, direction)};
+  const operand_t* filter = &job.form.operand;
   int64_t filter_vectors = filter->matrices * packed_matrix_floats(filter) / LANES;
   int64_t outputs = target_pixels(geometry, FORWARD);
   int64_t floats = outputs * geometry->output_channels +
@@ -108,66 +103,93 @@ static conv_t plan_conv(const brisk_geometry_t* geometry, direction_t direction,
   return job;
 }
 
+static void multiply_regions(const brisk_problem_t* problem, direction_t direction,
+                             const float* source, const float* filter, float* target,
+                             const brisk_workspace_t* workspace) {
+  conv_t job = plan_conv(&problem->geometry, direction, brisk_pool_threads(workspace->pool));
+  job.source = source;
+  job.target = target;
+  if (job.form.copy_floats == 0) {
+    job.filter = filter;
+  } else if (problem->repetition == BRISK_SAME_B) {
+    job.filter = ((const prepared_t*)workspace->prepared)->filter;
+  } else {
+    job.filter = workspace->scratch;
+    copy_filter(&job.form, filter, workspace->scratch, workspace->pool);
+  }
+  brisk_pool_run(workspace->pool, job.grid.boxes * job.column_parts, conv_task, &job);
+}
+
+static size_t scratch_bytes(const brisk_problem_t* problem, direction_t direction, int threads) {
+  brisk_problem_t product;
+  if (conv_as_matmul(problem, direction, &product)) return matmul_scratch(&product, threads);
+  if (problem->repetition == BRISK_SAME_B) return 0;
+  return filter_form_of(&problem->geometry, direction).copy_floats * sizeof(float);
+}
+
 static void convolve(const brisk_problem_t* problem, direction_t direction, const float* source,
                      const float* filter, float* target, const brisk_workspace_t* workspace) {
   const brisk_geometry_t* geometry = &problem->geometry;
-  brisk_pool_t* pool = workspace->pool;
+  brisk_problem_t product;
+  if (conv_as_matmul(problem, direction, &product)) {
+    matmul_run(&product, source, filter, target, workspace);
+    return;
+  }
   if (fits_strips(geometry)) {
-    convolve_strips(geometry, direction, source, filter, target, pool);
-    return;
-  }
-  if (is_depthwise(geometry)) {
+    convolve_strips(geometry, direction, source, filter, target, workspace->pool);
+  } else if (is_depthwise(geometry)) {
     reduction_t reduction = depthwise_reduction(geometry, direction);
-    reduce_windows(reduction, geometry, direction, source, filter, target, pool);
-    return;
-  }
-  conv_t job = plan_conv(geometry, direction, brisk_pool_threads(pool));
-  job.source = source;
-  job.target = target;
-  if (problem->repetition == BRISK_SAME_B) {
-    job.packed = ((const prepared_t*)workspace->prepared)->packed;
+    reduce_windows(reduction, geometry, direction, source, filter, target, workspace->pool);
   } else {
-    job.packed = workspace->scratch;
-    pack_operand(&job.filter, filter, workspace->scratch, pool);
+    multiply_regions(problem, direction, source, filter, target, workspace);
   }
-  brisk_pool_run(pool, job.grid.boxes * job.column_parts, conv_task, &job);
+  const prepared_t* prepared = workspace->prepared;
+  bool is_known_finite = problem->repetition == BRISK_SAME_B && !prepared->padding_gives_nans;
+  if (direction == FORWARD && !is_known_finite)
+    add_padding_to_output(geometry, filter, target, workspace->pool);
 }
 
-static size_t packed_bytes(const brisk_geometry_t* geometry, direction_t direction) {
-  if (is_depthwise(geometry)) return 0;
-  operand_t filter = operand_of(geometry, direction);
-  return filter.matrices * packed_matrix_floats(&filter) * sizeof(float);
+static size_t prepared_bytes(const brisk_problem_t* problem, direction_t direction) {
+  brisk_problem_t product;
+  if (conv_as_matmul(problem, direction, &product)) return matmul_prepared_bytes(&product);
+  return sizeof(prepared_t) +
+         filter_form_of(&problem->geometry, direction).copy_floats * sizeof(float);
+}
+
+static void prepare(const brisk_problem_t* problem, direction_t direction, const float* filter,
+                    void* memory, brisk_pool_t* pool) {
+  brisk_problem_t product;
+  if (conv_as_matmul(problem, direction, &product)) {
+    matmul_prepare(&product, filter, memory, pool);
+    return;
+  }
+  prepared_t* prepared = memory;
+  prepared->padding_gives_nans =
+      direction == FORWARD && padding_gives_nans(&problem->geometry, filter, pool);
+  filter_form_t form = filter_form_of(&problem->geometry, direction);
+  copy_filter(&form, filter, prepared->filter, pool);
 }
 
 size_t conv_scratch(const brisk_problem_t* problem, int threads) {
-  (void)threads;
-  return problem->repetition == BRISK_SAME_B ? 0 : packed_bytes(&problem->geometry, FORWARD);
+  return scratch_bytes(problem, FORWARD, threads);
 }
 
 void conv_run(const brisk_problem_t* problem, const float* a, const float* b, float* result,
               const brisk_workspace_t* workspace) {
   convolve(problem, FORWARD, a, b, result, workspace);
-  const prepared_t* prepared = workspace->prepared;
-  if (problem->repetition == BRISK_SAME_B && !prepared->padding_gives_nans) return;
-  add_padding_to_output(&problem->geometry, b, result, workspace->pool);
 }
 
 size_t conv_prepared_bytes(const brisk_problem_t* problem) {
-  return sizeof(prepared_t) + packed_bytes(&problem->geometry, FORWARD);
+  return prepared_bytes(problem, FORWARD);
 }
 
 void conv_prepare(const brisk_problem_t* problem, const float* b, void* prepared,
                   brisk_pool_t* pool) {
-  prepared_t* target = prepared;
-  target->padding_gives_nans = padding_gives_nans(&problem->geometry, b, pool);
-  if (is_depthwise(&problem->geometry)) return;
-  operand_t filter = operand_of(&problem->geometry, FORWARD);
-  pack_operand(&filter, b, target->packed, pool);
+  prepare(problem, FORWARD, b, prepared, pool);
 }
 
 size_t conv_input_grad_scratch(const brisk_problem_t* problem, int threads) {
-  (void)threads;
-  return problem->repetition == BRISK_SAME_B ? 0 : packed_bytes(&problem->geometry, BACKWARD);
+  return scratch_bytes(problem, BACKWARD, threads);
 }
 
 void conv_input_grad_run(const brisk_problem_t* problem, const float* a, const float* b,
@@ -176,12 +198,10 @@ void conv_input_grad_run(const brisk_problem_t* problem, const float* a, const f
 }
 
 size_t conv_input_grad_prepared_bytes(const brisk_problem_t* problem) {
-  if (is_depthwise(&problem->geometry)) return 0;
-  return sizeof(prepared_t) + packed_bytes(&problem->geometry, BACKWARD);
+  return prepared_bytes(problem, BACKWARD);
 }
 
 void conv_input_grad_prepare(const brisk_problem_t* problem, const float* b, void* prepared,
                              brisk_pool_t* pool) {
-  operand_t filter = operand_of(&problem->geometry, BACKWARD);
-  pack_operand(&filter, b, ((prepared_t*)prepared)->packed, pool);
+  prepare(problem, BACKWARD, b, prepared, pool);
 }

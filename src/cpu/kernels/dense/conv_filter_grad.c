@@ -3,7 +3,9 @@
 #include "cpu/kernels/dense/channelwise.h"
 #include "cpu/kernels/dense/depthwise.h"
 #include "cpu/kernels/dense/kernels.h"
+#include "cpu/kernels/dense/narrow_filter_grad.h"
 #include "cpu/kernels/dense/padding.h"
+#include "cpu/kernels/dense/pointwise.h"
 #include "cpu/kernels/dense/product.h"
 
 enum {
@@ -155,7 +157,7 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
   // Where tasks split the channels, a whole box is more than one of them reads.
   int64_t tap_cost = depth.count * brisk_ceil_div(columns.count, LANES);
   lookahead_t lookahead;
-  if (piece_count(plan) == 1) piece.lookahead = &lookahead;
+  if (piece_count(plan) == 1 && plan->grid.boxes > 1) piece.lookahead = &lookahead;
   for (int64_t box = boxes.first; box < boxes.first + boxes.count; box++) {
     if (fits_strips(geometry)) {
       add_strips_to_filter_grad(&plan->grid, box, columns, job->input, job->output_grad,
@@ -168,13 +170,17 @@ static void filter_grad_task(void* context, int64_t task, int thread) {
 }
 
 size_t conv_filter_grad_scratch(const brisk_problem_t* problem, int threads) {
+  brisk_problem_t product;
+  if (filter_grad_as_matmul(problem, &product)) return matmul_scratch(&product, threads);
+  if (has_narrow_filter(&problem->geometry))
+    return narrow_filter_grad_scratch(&problem->geometry, threads);
   plan_t plan = plan_filter_grad(&problem->geometry, threads);
   int64_t copies = (plan.slices - 1) * plan.filter_floats;
   return ((int64_t)threads * PRODUCT_SCRATCH_FLOATS + copies) * sizeof(float);
 }
 
-void conv_filter_grad_run(const brisk_problem_t* problem, const float* a, const float* b,
-                          float* result, const brisk_workspace_t* workspace) {
+static void add_up_regions(const brisk_problem_t* problem, const float* a, const float* b,
+                           float* result, const brisk_workspace_t* workspace) {
   int threads = brisk_pool_threads(workspace->pool);
   plan_t plan = plan_filter_grad(&problem->geometry, threads);
   float* scratch = workspace->scratch;
@@ -182,6 +188,19 @@ void conv_filter_grad_run(const brisk_problem_t* problem, const float* a, const 
   filter_grad_t job = {plan, problem->repetition == BRISK_SUMMED, a, b, result, scratch, copies};
   brisk_pool_run(workspace->pool, piece_count(&plan) * plan.slices, filter_grad_task, &job);
   add_slices(workspace->pool, plan.slices, plan.filter_floats, copies, result);
+}
+
+void conv_filter_grad_run(const brisk_problem_t* problem, const float* a, const float* b,
+                          float* result, const brisk_workspace_t* workspace) {
+  brisk_problem_t product;
+  if (filter_grad_as_matmul(problem, &product)) {
+    matmul_run(&product, a, b, result, workspace);
+  } else if (has_narrow_filter(&problem->geometry)) {
+    narrow_filter_grad(&problem->geometry, a, b, result, problem->repetition == BRISK_SUMMED,
+                       workspace);
+  } else {
+    add_up_regions(problem, a, b, result, workspace);
+  }
   add_padding_to_filter_grad(&problem->geometry, b, result, workspace->pool);
 }
 
@@ -191,5 +210,10 @@ size_t conv_filter_grad_sum_bytes(const brisk_problem_t* problem) {
 
 void conv_filter_grad_finish(const brisk_problem_t* problem, const float* sum, float* result,
                              brisk_pool_t* pool) {
-  copy_floats(pool, filter_floats(&problem->geometry), sum, result);
+  brisk_problem_t product;
+  if (filter_grad_as_matmul(problem, &product)) {
+    matmul_finish(&product, sum, result, pool);
+  } else {
+    copy_floats(pool, filter_floats(&problem->geometry), sum, result);
+  }
 }

@@ -142,7 +142,7 @@ void multiply_dots(const product_t* product) {
   dots.product = product;
   dots.accumulate = product->accumulate;
   nest_t runs = nest_outer(&product->terms);
-  int64_t run = product->terms.counts[0];
+  int64_t run = brisk_max(product->terms.counts[0], 1);  // with no terms, there are no runs
   int64_t most_runs = brisk_clamp(DOT_BLOCK_TERMS / run, 1, DOT_BLOCK_RUNS);
   for (int64_t first = 0; first == 0 || first < runs.size; first += most_runs) {
     dots.run_count = brisk_min(runs.size - first, most_runs);

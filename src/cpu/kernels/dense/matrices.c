@@ -9,6 +9,7 @@ enum {
   MAX_TASK_COLUMNS = 512,
   // Every task reads its own panels, which takes this many rows to repay.
   MIN_TASK_ROWS = 4 * TILE_SUMS,
+  LONG_SLICE_TERMS = 2 * BLOCK_TERMS,
   ROW_UNIT = TILE_MAX_ROWS,
   // A cheaper matrix is done before anything could be fetched behind it.
   MIN_LOOKAHEAD_COST = 4096,
@@ -39,7 +40,8 @@ static int64_t thread_floats(const brisk_matmul_t* shape) {
 
 static bool is_row_product(const matrices_t* work) {
   const brisk_matmul_t* shape = &work->shape;
-  return shape->m == 1 && !work->is_packed && !shape->b_transposed && shape->n > PANEL_COLUMNS;
+  return shape->m == 1 && !work->is_packed && !shape->b_transposed &&
+         (shape->n > PANEL_COLUMNS || shape->n % LANES != 0);
 }
 
 static int64_t task_count(const plan_t* plan) {
@@ -52,8 +54,19 @@ static void refine(plan_t* plan, int64_t* parts, int64_t most, int64_t wanted) {
   *parts = brisk_max(*parts, brisk_min(brisk_ceil_div(wanted, others), most));
 }
 
+// Threads would idle through the last round of tasks, so this looks for a number that fills it.
+static void fill_last_round(plan_t* plan, int64_t most_row_parts, int threads) {
+  plan_t other = *plan;
+  for (; other.row_parts <= brisk_min(2 * plan->row_parts, most_row_parts); other.row_parts++) {
+    int64_t tasks = task_count(&other);
+    if (tasks * 12 < brisk_round_up(tasks, threads) * 11) continue;
+    *plan = other;
+    return;
+  }
+}
+
 // The axes are cut in order of what a cut costs: nothing, reading `a` again, packing `b` again,
-// and a copy of the result.
+// and a copy of the result. But a small copy is nothing beside a long slice.
 static plan_t plan_matrices(const matrices_t* work, int threads) {
   const brisk_matmul_t* shape = &work->shape;
   int64_t vectors = shape->batch * brisk_ceil_div(shape->n, LANES);
@@ -61,6 +74,11 @@ static plan_t plan_matrices(const matrices_t* work, int threads) {
       work->uses_dots ? shape->batch * dots_cost(shape->n, 1, shape->k) : vectors * shape->k;
   int64_t wanted = tasks_wanted(row_cost * (shape->m + MEMORY_COST), threads);
   if (is_row_product(work)) wanted = brisk_min(wanted, threads);  // keeps its runs long
+  int64_t long_slices =
+      brisk_min(shape->k / LONG_SLICE_TERMS, brisk_min(wanted, 2 * (int64_t)threads));
+  if (long_slices >= threads && result_floats(shape) <= CACHE_FLOATS) {
+    return (plan_t){1, 1, 1, slices_wanted(long_slices, shape->k, result_floats(shape), threads)};
+  }
   plan_t plan = {
       .batch_parts = brisk_min(shape->batch, wanted),
       .row_parts = brisk_min(brisk_ceil_div(shape->m, BLOCK_ROWS), wanted),
@@ -72,6 +90,7 @@ static plan_t plan_matrices(const matrices_t* work, int threads) {
   int64_t missing = brisk_ceil_div(brisk_min(wanted, threads), task_count(&plan));
   plan.slices = slices_wanted(missing, shape->k, result_floats(shape), threads);
   refine(&plan, &plan.row_parts, shape->m / ROW_UNIT, brisk_min(wanted, threads));
+  if (task_count(&plan) > threads) fill_last_round(&plan, shape->m / TILE_SUMS, threads);
   return plan;
 }
 

@@ -44,7 +44,7 @@ static inline void nest_wrap(nest_t* nest, int64_t count, int64_t a_step, int64_
   nest->size *= count;
 }
 
-// All but the innermost loop, which must not be empty.
+// All but the innermost loop. It is empty if the nest is.
 static inline nest_t nest_outer(const nest_t* nest) {
   nest_t outer = nest_of(1, 0, 0);
   for (int level = 1; level < nest->depth; level++) {

@@ -35,32 +35,32 @@ ALWAYS_INLINE void fetch_result(const panel_t* panel, const offsets_t* rows, con
   }
 }
 
-ALWAYS_INLINE void add_terms(const float* const* a, const float* b, const offsets_t* term,
-                             const offsets_t* end, const int height, const int width, sums_t sums,
-                             float* copy, const bool copies) {
-  do {
-    vfloat factors[PANEL_VECTORS];
-    UNROLL for (int64_t j = 0; j < width; j++) {
-      vfloat factor = vload(b + term->other + j * LANES);
-      OPAQUE_VECTOR(factor);
-      factors[j] = factor;
-      if (copies) vstore(copy + j * LANES, factor);
-    }
-    if (copies) copy += PANEL_COLUMNS;
-    UNROLL for (int i = 0; i < height; i++) {
-      vfloat value = vsplat(a[i][term->a]);
-      UNROLL for (int j = 0; j < width; j++) sums[i][j] = vfma(value, factors[j], sums[i][j]);
-    }
-  } while (++term != end);
+// `copy` is NULL, or is given the term of `b`.
+ALWAYS_INLINE void add_term(const float* const* a, const float* b, offsets_t term, const int height,
+                            const int width, sums_t sums, float* copy) {
+  vfloat factors[PANEL_VECTORS];
+  UNROLL for (int64_t j = 0; j < width; j++) {
+    vfloat factor = vload(b + term.other + j * LANES);
+    OPAQUE_VECTOR(factor);
+    factors[j] = factor;
+    if (copy) vstore(copy + j * LANES, factor);
+  }
+  UNROLL for (int i = 0; i < height; i++) {
+    vfloat value = vsplat(a[i][term.a]);
+    UNROLL for (int j = 0; j < width; j++) sums[i][j] = vfma(value, factors[j], sums[i][j]);
+  }
 }
 
 // `height` rows by `width` vectors. Both are constants, so the sums live in registers.
 ALWAYS_INLINE void multiply_tile(const panel_t* panel, const offsets_t* rows, const int height,
-                                 const int width, float* copy, const bool copies) {
+                                 const int width, float* copy) {
   if (panel->fetches_result) fetch_result(panel, rows, height, width);
+  // A few sums would each wait for their own last multiplication, so odd terms get a second set.
+  const bool alternates = height * width <= TILE_SUMS / 3;
   sums_t sums;
+  sums_t odd_sums;
   UNROLL for (int i = 0; i < height; i++) {
-    UNROLL for (int j = 0; j < width; j++) sums[i][j] = vsplat(0);
+    UNROLL for (int j = 0; j < width; j++) sums[i][j] = odd_sums[i][j] = vsplat(0);
   }
   for (int64_t k = 0; k < panel->term_count;) {
     int64_t count = panel->term_count - k;
@@ -76,9 +76,23 @@ ALWAYS_INLINE void multiply_tile(const panel_t* panel, const offsets_t* rows, co
       OPAQUE(row);
       a[i] = row;
     }
-    add_terms(a, panel->b, panel->terms + k, panel->terms + k + count, height, width, sums,
-              copies ? copy + k * PANEL_COLUMNS : NULL, copies);
+    const float* b = panel->b;
+    const offsets_t* term = panel->terms + k;
+    const offsets_t* end = term + count;
+    for (; alternates && term < end - 1; term += 2) {
+      add_term(a, b, term[0], height, width, sums, NULL);
+      add_term(a, b, term[1], height, width, odd_sums, NULL);
+    }
+    for (; term != end; term++) {
+      add_term(a, b, *term, height, width, sums, copy);
+      if (copy) copy += PANEL_COLUMNS;
+    }
     k += count;
+  }
+  UNROLL for (int i = 0; i < height; i++) {
+    UNROLL for (int j = 0; j < width; j++) {
+      if (alternates) sums[i][j] += odd_sums[i][j];
+    }
   }
   OPAQUE(rows);
   if (panel->columns == (int64_t)width * LANES) {
@@ -96,7 +110,7 @@ typedef void tiles_fn(const panel_t* panel, const offsets_t* rows, const offsets
                                       const offsets_t* end) {                      \
     for (; rows != end; rows += (height)) {                                        \
       OPAQUE(panel);                                                               \
-      multiply_tile(panel, rows, height, width, NULL, false);                      \
+      multiply_tile(panel, rows, height, width, NULL);                             \
     }                                                                              \
   }
 #define LIST_TILE(height, width) [(width) - 1][(height) - 1] = tile_##height##x##width,
@@ -125,6 +139,6 @@ void multiply_panel(const panel_t* panel) {
   TILES[width - 1][height - 1](panel, middle, panel->rows + count);
 }
 
-void multiply_and_pack(const panel_t* panel, float* packed) {
-  multiply_tile(panel, panel->rows, WIDE_TILE_ROWS, PANEL_VECTORS, packed, true);
+__attribute__((nonnull)) void multiply_and_pack(const panel_t* panel, float* packed) {
+  multiply_tile(panel, panel->rows, WIDE_TILE_ROWS, PANEL_VECTORS, packed);
 }
