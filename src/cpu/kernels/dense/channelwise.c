@@ -1,7 +1,5 @@
 #include "cpu/kernels/dense/channelwise.h"
 
-#include <math.h>
-
 enum {
   TILE_ROWS = 4,
   TABLE_ROWS = 64 * TILE_ROWS,
@@ -44,17 +42,13 @@ static vint narrow_lanes(int64_t channel, int64_t multiplier) {
   return lanes;
 }
 
-ALWAYS_INLINE vfloat combine(const reduction_t reduction, vfloat total, vfloat value) {
-  return reduction == REDUCE_MAX ? vmax(total, value) : total + value;
-}
-
 ALWAYS_INLINE void store_total(const block_t* block, const reduction_t reduction, vfloat total,
                                int64_t channel, const int lanes, float* row) {
   if (reduction == REDUCE_PRODUCTS_NARROW_C) {
     fold_lanes(block, total, channel, lanes, row);
     return;
   }
-  if (block->accumulate) total = combine(reduction, vload_up_to(row + channel, lanes), total);
+  if (block->accumulate) total += vload_up_to(row + channel, lanes);
   vstore_up_to(row + channel, total, lanes);
 }
 
@@ -68,16 +62,14 @@ ALWAYS_INLINE void reduce_tile(const block_t* block, const reduction_t reduction
   const float* a = work->a + (spreads ? channel / work->multiplier : channel);
 
   vfloat totals[TILE_ROWS];
-  UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-    totals[i] = vsplat(reduction == REDUCE_MAX ? -INFINITY : 0);
-  }
+  UNROLL for (int i = 0; i < TILE_ROWS; i++) totals[i] = vsplat(0);
   for (int64_t k = 0; k < block->term_count; k++) {
     const offsets_t term = block->terms[k];
     UNROLL for (int i = 0; i < TILE_ROWS; i++) {
       vfloat value = vload_up_to(a + rows[i].a + term.a, a_lanes);
       if (spreads) value = vpermute(value, spread);
-      if (reduction == REDUCE_MAX || reduction == REDUCE_SUM) {
-        totals[i] = combine(reduction, totals[i], value);
+      if (reduction == REDUCE_SUM) {
+        totals[i] += value;
       } else {
         totals[i] = vfma(value, vload_up_to(work->b + term.other + channel, lanes), totals[i]);
       }
@@ -97,7 +89,6 @@ static void reduce_partial_tile(const block_t* block, int64_t first_row, int64_t
 
 static void reduce_whole_tile(const block_t* block, int64_t first_row, int64_t channel) {
   switch (block->work->reduction) {
-    case REDUCE_MAX: reduce_tile(block, REDUCE_MAX, first_row, channel, LANES); break;
     case REDUCE_SUM: reduce_tile(block, REDUCE_SUM, first_row, channel, LANES); break;
     case REDUCE_PRODUCTS: reduce_tile(block, REDUCE_PRODUCTS, first_row, channel, LANES); break;
     case REDUCE_PRODUCTS_NARROW_A:

@@ -1,6 +1,6 @@
-// Pooling and depthwise convolution, in which channels do not mix and so fill the vector lanes:
+// Sum pooling and depthwise convolution, in which channels do not mix and so fill the vector lanes:
 //
-//   c[row + j] = reduction over the terms of a[row + term + j], times b[term + j] if there is a `b`
+//   c[row + j] = sum over the terms of a[row + term + j], times b[term + j] if there is a `b`
 #ifndef BRISK_CPU_KERNELS_DENSE_CHANNELWISE_H_
 #define BRISK_CPU_KERNELS_DENSE_CHANNELWISE_H_
 
@@ -13,7 +13,6 @@
 #define reduce_windows ISA_SYMBOL(brisk_reduce_windows)
 
 typedef enum {
-  REDUCE_MAX,
   REDUCE_SUM,
   REDUCE_PRODUCTS,
   // With a depth multiplier, channel j of `b` goes with channel j / multiplier of `a`, or of `c`.

@@ -21,8 +21,8 @@ const brisk_dense_kernels_t ISA_SYMBOL(brisk_dense_kernels) = {
                          .run = chosen_filter_grad_run,
                          .sum_bytes = chosen_filter_grad_sum_bytes,
                          .finish = chosen_filter_grad_finish},
-    .window_max = {.run = window_max_run},
-    .window_max_grad = {.scratch_bytes = window_max_grad_scratch, .run = window_max_grad_run},
+    .window_max = {.scratch_bytes = window_max_scratch, .run = window_max_run},
+    .window_max_grad = {.scratch_bytes = window_max_scratch, .run = window_max_grad_run},
     .window_sum = {.run = window_sum_run},
     .window_sum_grad = {.run = window_sum_grad_run},
 };

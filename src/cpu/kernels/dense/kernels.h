@@ -24,7 +24,7 @@
 #define conv_filter_grad_sum_bytes ISA_SYMBOL(brisk_conv_filter_grad_sum_bytes)
 #define conv_filter_grad_finish ISA_SYMBOL(brisk_conv_filter_grad_finish)
 #define window_max_run ISA_SYMBOL(brisk_window_max_run)
-#define window_max_grad_scratch ISA_SYMBOL(brisk_window_max_grad_scratch)
+#define window_max_scratch ISA_SYMBOL(brisk_window_max_scratch)
 #define window_max_grad_run ISA_SYMBOL(brisk_window_max_grad_run)
 #define window_sum_run ISA_SYMBOL(brisk_window_sum_run)
 #define window_sum_grad_run ISA_SYMBOL(brisk_window_sum_grad_run)
@@ -58,8 +58,8 @@ run_fn conv_filter_grad_run;
 bytes_fn conv_filter_grad_sum_bytes;
 finish_fn conv_filter_grad_finish;
 
+scratch_fn window_max_scratch;  // for its gradient too
 run_fn window_max_run;
-scratch_fn window_max_grad_scratch;
 run_fn window_max_grad_run;
 run_fn window_sum_run;
 run_fn window_sum_grad_run;
