@@ -85,6 +85,10 @@ static plan_t plan_matrices(const matrices_t* work, int threads) {
       .column_parts = shape->m == 1 ? 1 : brisk_ceil_div(shape->n, MAX_TASK_COLUMNS),
       .slices = 1,
   };
+  if (shape->m > shape->n) {  // `a` is the larger operand, and its rows are likely the batch
+    refine(&plan, &plan.row_parts, shape->m / MIN_TASK_ROWS / 2, wanted);
+    wanted = brisk_min(wanted, 2 * (int64_t)threads);
+  }
   refine(&plan, &plan.column_parts, brisk_ceil_div(shape->n, PANEL_COLUMNS), wanted);
   refine(&plan, &plan.row_parts, shape->m / MIN_TASK_ROWS, wanted);
   int64_t missing = brisk_ceil_div(brisk_min(wanted, threads), task_count(&plan));
