@@ -1,5 +1,12 @@
 #include "cpu/kernels/dense/strips.h"
 
+// Under its sanitizers, GCC would take long over a copy for each shape.
+#if defined(__SANITIZE_ADDRESS__)
+#define FOR_EACH_SHAPE static __attribute__((noinline))
+#else
+#define FOR_EACH_SHAPE ALWAYS_INLINE
+#endif
+
 // A last, partial vector moves back to overlap the one before it.
 ALWAYS_INLINE int64_t vector_at(int64_t channel, int64_t end) {
   return brisk_min(channel, end - LANES);
@@ -56,8 +63,8 @@ ALWAYS_INLINE void convolve_strip(const strips_t* work, const strip_t* strip, co
   }
 }
 
-ALWAYS_INLINE void convolve(const strips_t* shared, const float* source, const float* filter,
-                            float* target, const int taps, const int stride, const int pixels) {
+FOR_EACH_SHAPE void convolve(const strips_t* shared, const float* source, const float* filter,
+                             float* target, const int taps, const int stride, const int pixels) {
   const strips_t work = *shared;
   int64_t end = work.channels.first + work.channels.count;
   for (int64_t channel = work.channels.first; channel < end; channel += LANES) {
@@ -96,8 +103,8 @@ static void empty_totals(const strips_t* work, vfloat* totals, int lanes, float*
   }
 }
 
-ALWAYS_INLINE void correlate(const strips_t* shared, const float* source, const float* target,
-                             float* filter, const int taps, const int stride, const int pixels) {
+FOR_EACH_SHAPE void correlate(const strips_t* shared, const float* source, const float* target,
+                              float* filter, const int taps, const int stride, const int pixels) {
   const strips_t work = *shared;
   vfloat totals[STRIP_TAPS * STRIP_TAPS];
   memset(totals, 0, work.filter_taps * sizeof(vfloat));

@@ -17,7 +17,11 @@ void window_sum_grad_run(const brisk_problem_t* problem, const float* a, const f
 enum { TABLE_PIXELS = 256 };
 
 // Fully for the windows whose size is a constant, and in part for the others.
+#if defined(__SANITIZE_ADDRESS__)
+#define UNROLL_WINDOW
+#else
 #define UNROLL_WINDOW _Pragma("GCC unroll 9")
+#endif
 
 typedef enum {
   FIND_MAXIMA,
@@ -78,6 +82,13 @@ ALWAYS_INLINE void do_window(const max_t* job, const action_t action, int64_t so
   }
 }
 
+// The last lanes of a pixel do not earn a copy of the loops for each case.
+static __attribute__((noinline)) void do_partial_window(const max_t* job, int64_t source,
+                                                        int64_t target, const offsets_t* taps,
+                                                        int64_t count, int lanes) {
+  do_window(job, job->action, source, target, taps, count, lanes);
+}
+
 ALWAYS_INLINE void do_windows(const max_task_t* task, const region_t* region, const action_t action,
                               const int64_t taps) {
   const max_t job = *task->job;
@@ -96,7 +107,7 @@ ALWAYS_INLINE void do_windows(const max_task_t* task, const region_t* region, co
         do_window(&job, action, source + j, target + j, table, taps, LANES);
       }
       if (j == channels) continue;
-      do_window(&job, action, source + j, target + j, table, taps, (int)(channels - j));
+      do_partial_window(task->job, source + j, target + j, table, taps, (int)(channels - j));
     }
   }
 }
