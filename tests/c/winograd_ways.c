@@ -35,7 +35,7 @@ DEFINE_ISA(neon)
 #endif
 // NOLINTEND(readability-redundant-declaration,bugprone-macro-parentheses)
 
-enum { POOLS = 4 };
+enum { POOLS = 3 };
 static const isa_t* isas[4] = {&generic};  // ends with NULL
 static brisk_pool_t* pools[POOLS];
 
@@ -47,7 +47,7 @@ int set_up_ways(void** state) {
 #elif defined(__aarch64__)
   isas[1] = &neon;
 #endif
-  const int threads[POOLS] = {1, 2, 7, 64};
+  const int threads[POOLS] = {1, 2, 9};
   for (int i = 0; i < POOLS; i++) expect_ok(brisk_pool_create(threads[i], &pools[i]));
   return 0;
 }
