@@ -28,7 +28,7 @@ typedef struct {
 } queue_t;
 
 static void drain(queue_t* queue) {
-  if (queue->work.count > 0) queue->kernel(&queue->work, queue->a, queue->b, queue->result);
+  if (queue->kernel) queue->kernel(&queue->work, queue->a, queue->b, queue->result);
   queue->work.count = 0;
 }
 
