@@ -9,6 +9,7 @@ engine = static_library(
     'base/pool.c',
     'base/status.c',
     'base/text.c',
+    'cpu/control_flow/fetches.c',
     'cpu/control_flow/plan.c',
     'cpu/control_flow/repetition.c',
     'cpu/control_flow/run.c',

@@ -147,7 +147,7 @@ static brisk_status_t run_with_pool(cpu_device_t* device, const brisk_call_t* ca
     ports[i] = data_of(buffer);
     if (program->base.ports[i].is_written) count_write(buffer);
   }
-  brisk_workspace_t workspace = {device->base.pool, device->memory, NULL};
+  brisk_workspace_t workspace = {.pool = device->base.pool, .scratch = device->memory};
   if (program->prepared_bytes) {
     BRISK_TRY(brisk_kept_weights_get(&device->kept_weights, call, ports, &workspace.prepared));
   }

@@ -40,16 +40,28 @@ void brisk_cpu_body_prepare(const brisk_cpu_program_t* body, void* const* argume
   }
 }
 
+static brisk_workspace_t workspace_for(const brisk_cpu_program_t* body, const brisk_step_t* step,
+                                       const brisk_workspace_t* turn) {
+  brisk_workspace_t workspace = {.pool = turn->pool,
+                                 .scratch = (char*)turn->scratch + body->scratch_offset};
+  if (step->repeated) workspace.prepared = (const char*)turn->prepared + step->prepared_offset;
+  for (int i = 0; i < step->fetch_count; i++) {
+    const brisk_fetch_t* fetch = &step->fetches[i];
+    const char* data = brisk_cpu_program_ports(body, turn->scratch)[fetch->port];
+    workspace.upcoming[i] = (brisk_span_t){data + fetch->offset, fetch->bytes};
+  }
+  return workspace;
+}
+
 brisk_status_t brisk_cpu_body_run(const brisk_cpu_program_t* body, const brisk_workspace_t* turn) {
   char* memory = turn->scratch;
-  brisk_workspace_t workspace = {turn->pool, memory + body->scratch_offset, NULL};
   void** ports = brisk_cpu_program_ports(body, memory);
   void** data = ports + body->graph->parameters.count + body->graph->outputs.count;
   const brisk_place_t* place = body->places;
   for (int s = 0; s < body->step_count; s++) {
     const brisk_step_t* step = &body->steps[s];
     for (int i = 0; i < step->access_count; i++) data[i] = address_of(place++, ports, memory);
-    if (step->repeated) workspace.prepared = (const char*)turn->prepared + step->prepared_offset;
+    brisk_workspace_t workspace = workspace_for(body, step, turn);
     BRISK_TRY(step->run(step->plan, data, &workspace));
   }
   for (int i = 0; i < body->move_count; i++) {

@@ -43,6 +43,13 @@ typedef struct {
   size_t kept_bytes;  // of what it has prepared, or of its sum
 } brisk_dense_step_t;
 
+// A stretch of one of the program's arguments or results.
+typedef struct {
+  int port;
+  size_t offset;
+  size_t bytes;
+} brisk_fetch_t;
+
 typedef struct {
   brisk_step_fn* run;
   const void* plan;
@@ -52,6 +59,8 @@ typedef struct {
   bool can_fail;
   const brisk_dense_step_t* repeated;  // NULL unless it keeps work out of a loop
   size_t prepared_offset;
+  int fetch_count;
+  brisk_fetch_t fetches[BRISK_UPCOMING_SPANS];
 } brisk_step_t;
 
 // What planning a step takes. Plans live in the arena, and may point into the graph.

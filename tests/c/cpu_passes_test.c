@@ -91,17 +91,18 @@ static brisk_graph_t* optimized(const trial_t* trial) {
 static void test_a_large_batch_runs_in_pieces_from_loss_to_gradient(void** state) {
   (void)state;
   trial_t trial = trial_begin();
-  brisk_value_t x = integer_input(&trial, F32(30000, 8), -1, 1);
+  brisk_value_t x = integer_input(&trial, F32(3000, 8), -1, 1);
   for (int layer = 0; layer < 2; layer++) {
     x = product(trial.graph, x, integer_input(&trial, F32(8, 8), -1, 1));
     x = brisk_graph_unary(trial.graph, BRISK_OP_RELU, x);
   }
   output_gradients_of_sum(&trial, x);
-  brisk_graph_t* result = optimized(&trial);
-  assert_int_equal(count_ops(result, BRISK_OP_SCAN), 1);
-  assert_int_equal(count_ops(result, BRISK_OP_DOT), 0);
-  brisk_graph_destroy(result);
-  expect_devices_agree(&trial, 0);
+  brisk_split_limits_t limits = {.threads = 3,
+                                 .piece_bytes = 4096,
+                                 .largest_piece_bytes = 4096,
+                                 .weight_bytes = 4096,
+                                 .fewest_product_rows = 50};
+  assert_int_equal(expect_splitting_changes_nothing(&trial, &limits), 1);
 }
 
 // The random graph becomes a body. Its state keeps only signs, so that every turn is exact.

@@ -67,7 +67,8 @@ static void run(const case_t* test, brisk_repetition_t repetition, const float* 
   brisk_problem_t problem = test->problem;
   problem.repetition = repetition;
   void* scratch = allocate(test->kernel->scratch_bytes(&problem, brisk_pool_threads(pool)));
-  test->kernel->run(&problem, a, b, result, &(brisk_workspace_t){pool, scratch, prepared});
+  test->kernel->run(&problem, a, b, result,
+                    &(brisk_workspace_t){.pool = pool, .scratch = scratch, .prepared = prepared});
   brisk_free(scratch);
 }
 

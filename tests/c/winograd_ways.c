@@ -82,7 +82,8 @@ bool run_way(const way_t* way, const void* prepared, float* result) {
   bool is_filter = way->pass == FILTER_GRAD_PASS;
   size_t bytes = way->size == CHOSEN ? kernel_of(way)->scratch_bytes(&way->problem, threads)
                                      : way->isa->scratch[is_filter](winograd_of(way), threads);
-  brisk_workspace_t workspace = {way->pool, allocate_nans(bytes), prepared};
+  brisk_workspace_t workspace = {
+      .pool = way->pool, .scratch = allocate_nans(bytes), .prepared = prepared};
   bool is_done = true;
   expect_ok(brisk_pool_acquire(way->pool));
   if (way->size == CHOSEN) {

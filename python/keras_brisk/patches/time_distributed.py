@@ -7,11 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-_ROW_WISE = frozenset(
-    """Activation AveragePooling1D AveragePooling2D Conv1D Conv2D Conv2DTranspose Conv3D Dense
-    DepthwiseConv2D Flatten GlobalAveragePooling2D GlobalMaxPooling2D InputLayer MaxPooling1D
-    MaxPooling2D MaxPooling3D ReLU Reshape SeparableConv2D UpSampling2D ZeroPadding2D""".split()
-)
+_ROW_WISE = """Activation AveragePooling1D AveragePooling2D Conv1D Conv2D Conv2DTranspose Conv3D
+    Dense DepthwiseConv2D Flatten GlobalAveragePooling2D GlobalMaxPooling2D InputLayer MaxPooling1D
+    MaxPooling2D MaxPooling3D ReLU Reshape SeparableConv2D UpSampling2D ZeroPadding2D"""
 
 
 def _is_keras_own(thing: Any) -> bool:
@@ -29,7 +27,7 @@ def _is_row_wise(layer: Any) -> bool:
     is_plain = activation is None or (
         _is_keras_own(activation) and not hasattr(activation, "built")
     )
-    return kind.__name__ in _ROW_WISE and is_plain
+    return kind.__name__ in _ROW_WISE.split() and is_plain
 
 
 def merge_time_steps(module: Any) -> None:

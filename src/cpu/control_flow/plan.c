@@ -8,8 +8,8 @@ enum {
   // A turn with a larger tensor keeps the threads busy by itself, and in less memory.
   LARGEST_SHARED_TURN = 1 << 20,
   // More tasks than threads even out the load, but each has sums of its own to clear and add up.
-  MOST_TASKS_A_THREAD = 4,
-  TURNS_WORTH_A_SUM = 8,
+  MOST_TASKS_A_THREAD = 16,
+  SUM_BYTES_A_TURN = 32 << 10,
 };
 
 // Simplifying has left at most one node for each result.
@@ -26,15 +26,19 @@ static void connect_results(const brisk_group_t* group, brisk_body_port_t* ports
   }
 }
 
-static int64_t count_tasks(const brisk_node_t* node, int threads) {
+static bool can_share_turns(const brisk_node_t* node, int threads) {
   const brisk_graph_t* body = node->body;
-  if (node->op != BRISK_OP_SCAN || threads == 1 || brisk_graph_has_updates(body)) return 1;
+  if (node->op != BRISK_OP_SCAN || threads == 1 || brisk_graph_has_updates(body)) return false;
   for (int value = 0; value < body->nodes.count; value++) {
-    if (brisk_type_elements(&body->nodes.at[value]->type) > LARGEST_SHARED_TURN) return 1;
+    if (brisk_type_elements(&body->nodes.at[value]->type) > LARGEST_SHARED_TURN) return false;
   }
-  int64_t turns_a_thread = brisk_node_int(node, BRISK_SCAN_LENGTH) / threads;
-  if (turns_a_thread == 0) return 1;
-  return threads * brisk_clamp(turns_a_thread / TURNS_WORTH_A_SUM, 1, MOST_TASKS_A_THREAD);
+  return brisk_node_int(node, BRISK_SCAN_LENGTH) >= threads;
+}
+
+static int64_t tasks_for_each_thread(const brisk_control_flow_t* plan, int threads) {
+  int64_t turns = brisk_node_int(plan->node, BRISK_SCAN_LENGTH) / threads;
+  int64_t fewest_turns = brisk_ceil_div((int64_t)plan->task_bytes, SUM_BYTES_A_TURN);
+  return brisk_clamp(turns / fewest_turns, 1, MOST_TASKS_A_THREAD);
 }
 
 static brisk_repetition_t repetition_of(const brisk_control_flow_t* plan, int index) {
@@ -126,11 +130,12 @@ brisk_status_t brisk_plan_control_flow(const brisk_planner_t* planner, const bri
   brisk_body_port_t* ports = brisk_arena_allocate(arena, port_count, sizeof *ports);
   brisk_access_t* accesses = brisk_arena_allocate(arena, port_count, 3 * sizeof *accesses);
   if (!plan || !ports || !accesses) return brisk_out_of_memory("a program's steps");
+  bool shares_turns = can_share_turns(node, planner->threads);
   *plan = (brisk_control_flow_t){.node = node,
                                  .lanes = planner->isa->lanes,
                                  .ports = ports,
                                  .port_count = port_count,
-                                 .task_count = count_tasks(node, planner->threads)};
+                                 .task_count = shares_turns ? planner->threads : 1};
   *step = (brisk_step_t){
       .run = brisk_control_flow_run, .plan = plan, .access_count = inputs, .accesses = accesses};
 
@@ -149,6 +154,11 @@ brisk_status_t brisk_plan_control_flow(const brisk_planner_t* planner, const bri
   BRISK_TRY(compile_body(planner, plan, body));
   plan->body = *body;
   lay_out_scratch(plan);
+  if (shares_turns) plan->task_count *= tasks_for_each_thread(plan, planner->threads);
+  if (node->op == BRISK_OP_SCAN && !brisk_graph_has_updates(graph) &&
+      !brisk_node_int(node, BRISK_SCAN_REVERSE)) {
+    brisk_plan_fetches(plan, *body);
+  }
   step->can_fail = plan->body->can_fail;
   step->scratch_bytes = plan->body->prepared_bytes + plan->task_count * plan->task_bytes +
                         (plan->task_count > 1 ? planner->threads : 1) * plan->thread_bytes;

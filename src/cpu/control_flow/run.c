@@ -90,7 +90,8 @@ static int64_t first_turn(int64_t length, int64_t tasks, int64_t task) {
 
 static brisk_status_t run_turns(const job_t* job, int64_t task, char* memory) {
   const brisk_control_flow_t* plan = job->plan;
-  brisk_workspace_t workspace = {job->body_pool, memory, job->scratch};
+  brisk_workspace_t workspace = {
+      .pool = job->body_pool, .scratch = memory, .prepared = job->scratch};
   void** ports = brisk_cpu_program_ports(plan->body, memory);
   begin_task(job, task, memory, ports);
   if (plan->node->op == BRISK_OP_WHILE) {

@@ -15,9 +15,18 @@
 #include "ir/geometry.h"
 
 typedef struct {
+  const void* data;
+  size_t bytes;
+} brisk_span_t;
+
+enum { BRISK_UPCOMING_SPANS = 2 };
+
+typedef struct {
   brisk_pool_t* pool;  // held by the caller
   void* scratch;       // aligned, of the size that the kernel asked for, with unspecified contents
   const void* prepared;  // for BRISK_SAME_B
+  // Memory that later steps will need. A kernel may prefetch it, but must not read it.
+  brisk_span_t upcoming[BRISK_UPCOMING_SPANS];
 } brisk_workspace_t;
 
 // result[batch, m, n] = a[batch, m, k] x b[batch, k, n]. A transposed operand is stored with its

@@ -51,7 +51,7 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_NEG: EACH(-a);
       case BRISK_LANE_ABS: EACH(vabs(a));
       case BRISK_LANE_SIGN: EACH(vselect(vabs(a) > 0, vcopysign(vsplat(1), a), a));
-      case BRISK_LANE_RELU: EACH(vselect(a <= 0, vsplat(0), a));
+      case BRISK_LANE_RELU: EACH(vgreater(vsplat(0), a) + 0.0F);  // the sum makes 0 of -0
       case BRISK_LANE_SQRT: EACH(vsqrt(a));
       case BRISK_LANE_RSQRT: EACH(1 / vsqrt(a));
       case BRISK_LANE_ELU:

@@ -13,6 +13,7 @@ typedef struct {
   float* target;
   float* scratch;
   float* transformed;  // if prepared or shared
+  const brisk_span_t* upcoming;
   _Atomic bool is_finite;
   bool has_copy[BRISK_MAX_THREADS];
 } conv_t;
@@ -41,8 +42,10 @@ static bool convolve_with_whole_filter(conv_t* job, int thread, range_t tiles, r
   };
   if (transformed_floats(tiling) > CACHE_FLOATS) product.far = &product.b;
   lookahead_t lookahead;
-  if (is_worth_fetching(tiling)) {
-    lookahead = tiles_ahead(tiling, tiles, &product, job->source, job->target + columns.first);
+  if (is_worth_fetching(tiling) || job->upcoming->bytes) {
+    lookahead = !is_worth_fetching(tiling) ? spans_ahead(tiling, tiles, &product, job->upcoming)
+                                           : tiles_ahead(tiling, tiles, &product, job->source,
+                                                         job->target + columns.first);
     product.lookaheads = &lookahead;
     product.lookahead_count = 1;
   }
@@ -162,6 +165,7 @@ bool winograd_conv_run(winograd_t conv, const float* source, const float* filter
       .target = target,
       .scratch = scratch + plan.shared_floats,
       .transformed = plan.keeping == PREPARED ? (float*)workspace->prepared : scratch,
+      .upcoming = workspace->upcoming,
       .is_finite = true,
   };
   brisk_pool_run(workspace->pool, plan.blocks * plan.column_parts, conv_task, &job);

@@ -42,6 +42,7 @@ typedef struct {
   float* scratch;
   float* copies;  // of the result, for the slices
   _Atomic bool is_finite;
+  const brisk_span_t* upcoming;
 } filter_grad_t;
 
 typedef struct {
@@ -126,7 +127,7 @@ static void sum_slice(const filter_grad_t* job, const piece_t* piece, range_t sl
       .a_transposed = true,
       .accumulate = plan->is_summed,
       .lookaheads = &lookahead,
-      .lookahead_count = is_worth_fetching(tiling) || plan->is_summed,
+      .lookahead_count = is_worth_fetching(tiling) || job->upcoming->bytes,
   };
   if (plan->piece_floats > CACHE_FLOATS) product.far = &product.c;
 
@@ -144,8 +145,8 @@ static void sum_slice(const filter_grad_t* job, const piece_t* piece, range_t sl
                         &(channels_t){input, output_grad, plain, sum.rows, sum.columns});
       continue;
     }
-    if (product.lookahead_count)
-      lookahead = tiles_ahead(tiling, tiles, &product, input, output_grad);
+    lookahead = is_worth_fetching(tiling) ? tiles_ahead(tiling, tiles, &product, input, output_grad)
+                                          : spans_ahead(tiling, tiles, &product, job->upcoming);
     multiply_planes(&product);
     product.accumulate = true;
   }
@@ -187,7 +188,8 @@ bool winograd_filter_grad_run(winograd_t conv, const float* input, const float* 
   plan_t plan = plan_filter_grad(conv, threads);
   float* scratch = workspace->scratch;
   float* copies = scratch + threads * plan.thread_floats;
-  filter_grad_t job = {plan, input, output_grad, result, scratch, copies, true};
+  filter_grad_t job = {plan,    input,  output_grad, result,
+                       scratch, copies, true,        workspace->upcoming};
   brisk_pool_run(workspace->pool, piece_count(&plan) * plan.slices, filter_grad_task, &job);
   add_slices(workspace->pool, plan.slices, plain_floats(&plan.tiling), copies, result);
   return atomic_load(&job.is_finite);

@@ -212,16 +212,32 @@ static stream_t tile_stream(const tiling_t* tiling, view_t view, range_t tiles, 
   return stream_of(view.data + first * view.channels, end - first, channels, view.channels, cost);
 }
 
+static int64_t cost_of(const tiling_t* tiling, range_t block, const plane_product_t* product) {
+  return block.count * tiling->planes * product->a.columns *
+         brisk_ceil_div(product->c.columns, LANES);
+}
+
+lookahead_t spans_ahead(const tiling_t* tiling, range_t block, const plane_product_t* product,
+                        const brisk_span_t* spans) {
+  lookahead_t lookahead = {0};
+  for (int i = 0; i < BRISK_UPCOMING_SPANS && spans[i].bytes; i++) {
+    int64_t floats = (int64_t)(spans[i].bytes / sizeof(float));
+    const float* first = (const float*)spans[i].data + floats * block.first / tiling->tiles;
+    lookahead.streams[i] = stream_of(first, 1, floats * block.count / tiling->tiles, 0,
+                                     cost_of(tiling, block, product));
+  }
+  return lookahead;
+}
+
 lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const plane_product_t* product,
                         const float* source, const float* target) {
   int64_t depth = product->a.columns;
   int64_t columns = product->c.columns;
-  int64_t cost = block.count * tiling->planes * depth * brisk_ceil_div(columns, LANES);
+  int64_t cost = cost_of(tiling, block, product);
   range_t next = {block.first + block.count, block.count};
   if (block.first == 0)
     next = (range_t){next.first - tiling->x.tiles, next.count + tiling->x.tiles};
   lookahead_t lookahead = {{tile_stream(tiling, source_view(tiling, source), next, depth, cost)}};
-  if (!is_worth_fetching(tiling)) return lookahead;
   lookahead.streams[1] = tile_stream(tiling, target_view(tiling, target),
                                      product->a_transposed ? next : block, columns, cost);
   return lookahead;

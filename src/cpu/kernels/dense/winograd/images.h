@@ -3,11 +3,13 @@
 #ifndef BRISK_CPU_KERNELS_DENSE_WINOGRAD_IMAGES_H_
 #define BRISK_CPU_KERNELS_DENSE_WINOGRAD_IMAGES_H_
 
+#include "cpu/kernels/dense.h"
 #include "cpu/kernels/dense/winograd/planes.h"
 #include "cpu/kernels/dense/winograd/tiling.h"
 
 #define transform_source ISA_SYMBOL(brisk_winograd_transform_source)
 #define transform_target ISA_SYMBOL(brisk_winograd_transform_target)
+#define spans_ahead ISA_SYMBOL(brisk_winograd_spans_ahead)
 #define tiles_ahead ISA_SYMBOL(brisk_winograd_tiles_ahead)
 #define restore_target ISA_SYMBOL(brisk_winograd_restore_target)
 
@@ -33,8 +35,7 @@ static inline bool is_worth_fetching(const tiling_t* tiling) {
 }
 
 // Fetches, during a block's product, what the transforms after it will touch: the next block's
-// source and, if it is worth fetching, this block's target, or for the filter's gradient the
-// next's.
+// source and this block's target, or for the filter's gradient the next's.
 lookahead_t tiles_ahead(const tiling_t* tiling, range_t block, const plane_product_t* product,
                         const float* source, const float* target);
 
@@ -44,5 +45,9 @@ ALWAYS_INLINE bool is_finite_vector(vfloat v) {
   UNROLL for (int lane = 0; lane < LANES; lane++) any |= found[lane];
   return !any;
 }
+
+// Fetches instead the block's share of what the workspace has as upcoming.
+lookahead_t spans_ahead(const tiling_t* tiling, range_t block, const plane_product_t* product,
+                        const brisk_span_t* spans);
 
 #endif  // BRISK_CPU_KERNELS_DENSE_WINOGRAD_IMAGES_H_
