@@ -168,10 +168,11 @@ static void test_random_scans(void** state) {
   }
 }
 
-// The state takes h = tanh(x w + h u + b) * mask. The outputs are the gradients for all six.
+// The state takes h = tanh(x w + h u + b[0] - b[1]) * mask. The outputs are the gradients for all
+// six.
 static trial_t recurrence(int64_t rows, int reverse) {
   const brisk_type_t* types[] = {F32(rows, 5), F32(rows, 20), F32(5, 20),
-                                 F32(20, 20),  F32(20),       F32(rows, 20)};
+                                 F32(20, 20),  F32(2, 20),    F32(rows, 20)};
   trial_t trial = trial_begin();
   brisk_graph_t* body = NULL;
   expect_ok(brisk_graph_create(&body));
@@ -184,7 +185,11 @@ static trial_t recurrence(int64_t rows, int reverse) {
   inputs[5] = brisk_graph_unary(trial.graph, BRISK_OP_STOP_GRADIENT, inputs[5]);
   brisk_value_t sum = brisk_graph_binary(body, BRISK_OP_ADD, product(body, in[0], in[2]),
                                          product(body, in[1], in[3]));
-  sum = brisk_graph_binary(body, BRISK_OP_ADD, sum, in[4]);
+  for (int i = 0; i < 2; i++) {
+    brisk_value_t bias = brisk_build_slice_axis(body, in[4], 0, i, i + 1);
+    sum = brisk_graph_binary(body, i ? BRISK_OP_SUB : BRISK_OP_ADD, sum,
+                             brisk_build(body, BRISK_OP_RESHAPE, bias, BRISK_INTS(20)));
+  }
   brisk_value_t next =
       brisk_graph_binary(body, BRISK_OP_MUL, brisk_graph_unary(body, BRISK_OP_TANH, sum), in[5]);
   brisk_graph_update(body, in[1], next);
@@ -212,14 +217,18 @@ static void test_a_recurrence_keeps_one_product_in_each_direction(void** state) 
 
 static void test_threads_take_rows_through_a_whole_recurrence(void** state) {
   (void)state;
-  for (int64_t rows = 8; rows <= 12; rows += 4) {
-    trial_t trial = recurrence(rows, rows == 8);
+  // Fewer pieces than the three threads, as many, and more.
+  static const struct {
+    int64_t rows, in_a_piece;
+  } cases[] = {{8, 4}, {12, 4}, {35, 7}};
+  for (int i = 0; i < BRISK_COUNT_OF(cases); i++) {
+    trial_t trial = recurrence(cases[i].rows, i % 2);
     brisk_cpu_program_t* program = NULL;
     brisk_isa_t isa = {"generic", &brisk_dense_kernels_generic, &brisk_lane_kernels_generic};
     expect_ok(brisk_cpu_program_create(trial.graph, &isa, 3, NULL, &program));
     int bodies = 0;
     for (brisk_cpu_program_t* body = program->first_body; body; body = body->next_body, bodies++) {
-      assert_int_equal(body->graph->parameters.at[0]->type.shape[0], 4);
+      assert_int_equal(body->graph->parameters.at[0]->type.shape[0], cases[i].in_a_piece);
     }
     assert_int_equal(bodies, 2);
     brisk_cpu_program_destroy(program);

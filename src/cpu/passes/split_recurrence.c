@@ -1,11 +1,14 @@
 #include "base/integers.h"
 #include "cpu/passes/passes.h"
 #include "cpu/passes/rows.h"
-#include "ir/type.h"
+#include "ir/builder.h"
 #include "passes/rewrite.h"
 
 enum {
   FEWEST_ROWS = 4,
+  // More pieces than threads are for a number of rows that the threads do not divide.
+  MOST_PIECES_A_THREAD = 4,
+  PIECE_COST_IN_ROWS = 4,
   // Every piece reads all the weights in every turn. Past this size that takes more rows to pay.
   CACHED_WEIGHT_BYTES = 2 << 20,
   FEWEST_ROWS_FOR_UNCACHED_WEIGHTS = 32,
@@ -13,6 +16,17 @@ enum {
 
 // As a set. No node may be wanted in two ways.
 typedef enum { IN_PIECES = 1, WHOLE = 2, AS_SUM = 4 } want_t;
+
+// Such an op on each piece's share of a sum gives that piece's share of its result.
+static bool passes_on_sums(const brisk_node_t* node, int want) {
+  return want == AS_SUM && (node->op == BRISK_OP_RESHAPE || node->op == BRISK_OP_CONCAT ||
+                            node->op == BRISK_OP_ADD || brisk_node_pads_with_zeros(node));
+}
+
+static want_t want_of_input(const brisk_node_t* node, int want, int input) {
+  if (want == WHOLE || !brisk_splits_input(node, input)) return WHOLE;
+  return passes_on_sums(node, want) ? AS_SUM : IN_PIECES;
+}
 
 static void find_wants(const brisk_graph_t* body, const brisk_split_ports_t* ports, int* wants) {
   for (int i = 0; i < body->parameters.count; i++) {
@@ -27,15 +41,14 @@ static void find_wants(const brisk_graph_t* body, const brisk_split_ports_t* por
   for (int value = body->nodes.count - 1; value >= 0; value--) {
     const brisk_node_t* node = body->nodes.at[value];
     for (int i = 0; i < node->input_count; i++) {
-      bool is_split = wants[value] != WHOLE && brisk_splits_input(node, i);
-      wants[node->inputs[i]->value] |= is_split ? IN_PIECES : WHOLE;
+      wants[node->inputs[i]->value] |= (int)want_of_input(node, wants[value], i);
     }
   }
 }
 
 // What the number of pieces must divide. It is 1 if the node cannot be had as it is wanted.
 static int64_t rows_of(const brisk_node_t* node, int want) {
-  if (want == 0 || want == WHOLE) return 0;
+  if (want == 0 || want == WHOLE || passes_on_sums(node, want)) return 0;
   if (node->op == BRISK_OP_PARAMETER) {
     return want == IN_PIECES && node->type.rank > 0 ? brisk_max(1, node->type.shape[0]) : 1;
   }
@@ -57,10 +70,15 @@ static int choose_pieces(const brisk_graph_t* body, const int* wants, int thread
   }
   int64_t fewest =
       weight_bytes > CACHED_WEIGHT_BYTES ? FEWEST_ROWS_FOR_UNCACHED_WEIGHTS : FEWEST_ROWS;
-  for (int pieces = threads; pieces > threads / 2; pieces--) {
-    if (rows % pieces == 0 && rows / pieces >= fewest) return pieces;
+  int best = 1;
+  int64_t least_cost = rows + PIECE_COST_IN_ROWS;
+  for (int pieces = threads / 2 + 1; pieces <= MOST_PIECES_A_THREAD * threads; pieces++) {
+    int64_t cost = brisk_ceil_div(pieces, threads) * (rows / pieces + PIECE_COST_IN_ROWS);
+    if (rows % pieces != 0 || rows / pieces < fewest || cost >= least_cost) continue;
+    best = pieces;
+    least_cost = cost;
   }
-  return 1;
+  return best;
 }
 
 static brisk_status_t build_piece(const brisk_graph_t* body, const int* wants, int pieces,
@@ -77,8 +95,9 @@ static brisk_status_t build_piece(const brisk_graph_t* body, const int* wants, i
       if (wants[value] == IN_PIECES) type.shape[0] /= pieces;
       mapped[value] = brisk_graph_parameter(piece, &type);
     } else {
-      mapped[value] = wants[value] == WHOLE ? brisk_graph_append_like(piece, node, inputs)
-                                            : brisk_build_piece(piece, node, pieces, inputs);
+      bool keeps_shape = wants[value] == WHOLE || passes_on_sums(node, wants[value]);
+      mapped[value] = keeps_shape ? brisk_graph_append_like(piece, node, inputs)
+                                  : brisk_build_piece(piece, node, pieces, inputs);
     }
   }
   return brisk_graph_connect_like(piece, body, mapped);
