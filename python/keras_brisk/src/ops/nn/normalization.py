@@ -83,4 +83,4 @@ def batch_normalization(
     shift = (centre - mean) * gain
     if offset is not None:
         shift = shift + knp.reshape(offset, channels)
-    return knp.subtract(x, centre) * gain + shift
+    return knp.add(knp.subtract(x, centre) * gain, shift)
