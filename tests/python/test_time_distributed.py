@@ -16,12 +16,19 @@ def small_cnn():
     return keras.Sequential([layers.Conv2D(3, 2), layers.Flatten(), layers.Dense(2, "softmax")])
 
 
+def softmax_of_scalars():
+    scores = [layers.Flatten(), layers.Dense(1), layers.Reshape(())]
+    return keras.Sequential([*scores, layers.Activation("softmax")])
+
+
 @pytest.mark.parametrize(
     ("make_layer", "products"),
     [
         (lambda: layers.Dense(3, "tanh"), 1),
         (small_cnn, 1),
         (lambda: layers.Dense(3, centred), 5),
+        (lambda: layers.Dense(3, ops.flip), 5),
+        (softmax_of_scalars, 5),
         (lambda: keras.Sequential([layers.Dense(3), layers.BatchNormalization()]), 5),
     ],
 )

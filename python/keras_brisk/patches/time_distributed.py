@@ -12,21 +12,21 @@ _ROW_WISE = """Activation AveragePooling1D AveragePooling2D Conv1D Conv2D Conv2D
     MaxPooling2D MaxPooling3D ReLU Reshape SeparableConv2D UpSampling2D ZeroPadding2D"""
 
 
-def _is_keras_own(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "")).startswith("keras.src.")
+def _comes_from(thing: Any, package: str) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith(package + ".")
 
 
 def _is_row_wise(layer: Any) -> bool:
     kind = type(layer)
-    if not _is_keras_own(kind) or layer.activity_regularizer is not None:
+    if not _comes_from(kind, "keras.src") or layer.activity_regularizer is not None:
         return False
     if kind.__name__ == "Sequential":
         return all(map(_is_row_wise, layer.layers))
-    # A user's own activation might mix rows.
+    if kind.__name__ == "Reshape" and not layer.target_shape:
+        return False  # a softmax after it would run along the batch
+    # Any other function might mix rows, even one of Keras's ops.
     activation = getattr(layer, "activation", None)
-    is_plain = activation is None or (
-        _is_keras_own(activation) and not hasattr(activation, "built")
-    )
+    is_plain = activation is None or _comes_from(activation, "keras.src.activations")
     return kind.__name__ in _ROW_WISE.split() and is_plain
 
 
