@@ -265,7 +265,8 @@ static void test_a_scatter_overwrites_only_what_nothing_needs(void** state) {
   brisk_value_t chain[5] = {table};
   for (int i = 1; i < 5; i++) {
     // The third takes its own target as its slices, and the last an older value.
-    brisk_value_t inputs[] = {chain[i - 1], rows, i == 3 ? chain[2] : i == 4 ? chain[1] : table};
+    static const int slices[] = {[3] = 2, [4] = 1};
+    brisk_value_t inputs[] = {chain[i - 1], rows, chain[slices[i]]};
     chain[i] = brisk_graph_apply(graph, BRISK_OP_SCATTER_ADD, inputs, 3, NULL, 0);
   }
   brisk_graph_update(graph, table, chain[4]);

@@ -47,7 +47,7 @@ static brisk_tiling_t choose_tiling(const brisk_layout_t* layouts, int count) {
   int64_t rows = TILE_LANES / columns;
   int64_t even_rows = BRISK_CHUNK_LANES / brisk_gcd(BRISK_CHUNK_LANES, columns);
   while (even_rows > rows + rows / 2) even_rows /= 2;
-  rows = brisk_max(even_rows, rows - rows % even_rows);
+  if (even_rows > 1) rows = brisk_max(even_rows, rows - rows % even_rows);
   return brisk_tiling_make(layout, rows, columns);
 }
 

@@ -23,10 +23,10 @@ static brisk_value_t append_on_window(brisk_graph_t* graph, brisk_node_t conv,
   for (int i = 0; i < brisk_op_attribute_count(conv.op); i++) attributes[i] = conv.attributes[i];
   brisk_axes_t low = {0};
   brisk_axes_t high = {0};
-  for (int i = 0; i < attributes[BRISK_WINDOW_LOW].count; i++) {
+  for (int i = 0; i < inner->rank - 2; i++) {
     int64_t after = outer->shape[i + 1] - inner->shape[i + 1] - start.at[i + 1];
-    brisk_axes_push(&low, attributes[BRISK_WINDOW_LOW].at[i] + start.at[i + 1]);
-    brisk_axes_push(&high, attributes[BRISK_WINDOW_HIGH].at[i] + after);
+    brisk_axes_push(&low, conv.attributes[BRISK_WINDOW_LOW].at[i] + start.at[i + 1]);
+    brisk_axes_push(&high, conv.attributes[BRISK_WINDOW_HIGH].at[i] + after);
   }
   attributes[BRISK_WINDOW_LOW] = brisk_axes_list(&low);
   attributes[BRISK_WINDOW_HIGH] = brisk_axes_list(&high);
