@@ -32,6 +32,10 @@ typedef struct {
   size_t sum_bytes;
 } brisk_body_port_t;
 
+static inline bool brisk_port_is_split(const brisk_body_port_t* port) {
+  return port->bytes < port->turn_bytes;
+}
+
 // The scratch holds what the body's kernels prepared, then a part for each task with its status
 // and its sums, then a part for each thread with the body's memory and the private ports.
 typedef struct {

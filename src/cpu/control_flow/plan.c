@@ -50,9 +50,8 @@ static brisk_repetition_t repetition_of(const brisk_control_flow_t* plan, int in
   }
   bool is_sequence =
       node->op == BRISK_OP_SCAN && index < brisk_node_int(node, BRISK_SCAN_SEQUENCES);
-  return is_sequence || port->bytes < port->turn_bytes || node->body->updates.at[index]
-             ? BRISK_ONCE
-             : BRISK_SAME_B;
+  return is_sequence || brisk_port_is_split(port) || node->body->updates.at[index] ? BRISK_ONCE
+                                                                                   : BRISK_SAME_B;
 }
 
 static void lay_out_scratch(brisk_control_flow_t* plan) {

@@ -36,8 +36,8 @@ static void add_to(const brisk_control_flow_t* plan, brisk_dtype_t dtype, void* 
 
 static char* place_of(const job_t* job, const brisk_body_port_t* port, int access, int64_t slice,
                       int64_t task) {
-  bool is_split = port->bytes < port->turn_bytes;
-  return (char*)job->data[access] + slice * port->turn_bytes + (is_split ? task * port->bytes : 0);
+  size_t piece_offset = brisk_port_is_split(port) ? task * port->bytes : 0;
+  return (char*)job->data[access] + slice * port->turn_bytes + piece_offset;
 }
 
 static void begin_task(const job_t* job, int64_t task, char* memory, void** ports) {
@@ -70,7 +70,7 @@ static brisk_status_t run_turn(const job_t* job, int64_t turn, int64_t task, voi
     char* place = place_of(job, port, port->stacked, slice, task);
     if (i >= node->input_count) {
       ports[i] = place;
-    } else if (task == 0 || !plan->splits_rows || port->bytes < port->turn_bytes) {
+    } else if (task == 0 || !plan->splits_rows || brisk_port_is_split(port)) {
       memcpy(place, ports[i], port->bytes);
     }
   }
@@ -104,7 +104,7 @@ static brisk_status_t run_turns(const job_t* job, int64_t task, char* memory) {
   }
   for (int i = 0; i < plan->node->input_count; i++) {
     const brisk_body_port_t* port = &plan->ports[i];
-    if (port->final == BRISK_UNUSED || (task > 0 && port->bytes == port->turn_bytes)) continue;
+    if (port->final == BRISK_UNUSED || (task > 0 && !brisk_port_is_split(port))) continue;
     memcpy(place_of(job, port, port->final, 0, task), ports[i], port->bytes);
   }
   return BRISK_OK;
