@@ -5,6 +5,7 @@ Select it with `KERAS_BACKEND=brisk`, or by importing this package before Keras.
 
 import os
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 # Loaded at start-up already, unless Brisk was installed after Python started, as in a notebook.
@@ -15,13 +16,21 @@ if TYPE_CHECKING:
 
 __all__ = ["jit", "value_and_grad"]
 
+_HOMES = {
+    "jit": "src.transforms",
+    "load_model": "legacy",
+    "quantize": "quantization",
+    "quantize_aware": "quantization",
+    "value_and_grad": "src.transforms",
+}
+
 if "keras" not in sys.modules and not os.environ.get("KERAS_BACKEND"):
     os.environ["KERAS_BACKEND"] = "brisk"
 
 
 def __getattr__(name: str) -> Any:
     """Loads Keras only when a name needs it."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'keras_brisk' has no attribute {name!r}")
     import keras
 
@@ -30,6 +39,4 @@ def __getattr__(name: str) -> Any:
             f"keras_brisk.{name} needs the brisk backend, but Keras runs on {backend}. "
             "Set KERAS_BACKEND=brisk before importing keras."
         )
-    from keras_brisk.src import transforms
-
-    return getattr(transforms, name)
+    return getattr(import_module(f"keras_brisk.{_HOMES[name]}"), name)

@@ -1,32 +1,48 @@
-"""The `brisk` command."""
+"""The `brisk` command. Each of its commands is a module with `add_arguments` and `run`."""
 
 import argparse
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 
 EXIT_INTERRUPTED = 130
 
+COMMANDS = {
+    "demo": "train a small CNN on Fashion-MNIST, and report its speed",
+    "devices": "list and test the devices of this machine",
+    "check-data": "scan a folder of images, or TFRecord shards, for unreadable files",
+    "convert": "turn a model file from Keras 2 into a .keras file",
+}
 
-def main(argv: Sequence[str] | None = None) -> int:
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="brisk", description="Brisk, a Keras 3 backend with an engine in C."
     )
     parser.add_argument("--version", action="version", version=f"brisk {version('keras-brisk')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    commands.add_parser("demo", help="train a small CNN on Fashion-MNIST, and report its speed")
-    parser.parse_args(argv)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        # Only the chosen one is imported, since some load Keras.
+        if name == chosen:
+            module = import_module(f"{__name__}.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
 
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
     os.environ["KERAS_BACKEND"] = "brisk"
     try:
-        from keras_brisk.cli import demo
-
-        demo.run()
+        options = _parser(argv[0] if argv else None).parse_args(argv)
+        status: int = options.run(options)
     except KeyboardInterrupt:
         print("\nbrisk: interrupted", file=sys.stderr)
         return EXIT_INTERRUPTED
-    except (OSError, RuntimeError, ValueError) as error:
+    except (MemoryError, OSError, RuntimeError, ValueError) as error:
         print(f"brisk: {error}", file=sys.stderr)
         return 1
-    return 0
+    return status

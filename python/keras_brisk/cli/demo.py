@@ -1,5 +1,6 @@
 """`brisk demo`: one epoch of a small CNN, in plain Keras."""
 
+import argparse
 import time
 
 import keras
@@ -9,7 +10,11 @@ from keras_brisk.cli import fashion_mnist
 from keras_brisk.engine.device import device
 
 
-def run() -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(options: argparse.Namespace) -> int:
     description = device().description
     (images, labels), (test_images, test_labels) = fashion_mnist.load()
 
@@ -38,3 +43,4 @@ def run() -> None:
     print(f"Device:        {description}")
     print(f"Speed:         {len(images) / seconds:,.0f} images a second")
     print(f"Test accuracy: {accuracy:.1%}")
+    return 0

@@ -1,0 +1,2 @@
+data_sources = []
+data_libraries = []
