@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/integers.h"
@@ -66,58 +67,110 @@ void brisk_host_restore_float_mode(uint64_t mode) { (void)mode; }
 
 #endif
 
+static FILE* open_in(const char* folder, const char* name) {
+  char path[PATH_MAX];
+  if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path) return NULL;
+  return fopen(path, "re");
+}
+
 // Leaves at 0 what is missing or is no number, such as "max".
 static void read_numbers(const char* folder, const char* name, int64_t* numbers, int count) {
-  char path[PATH_MAX];
   char line[64];
-  if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path) return;
-  FILE* file = fopen(path, "re");
+  FILE* file = open_in(folder, name);
   if (!file) return;
   char* cursor = fgets(line, sizeof line, file);
   for (int i = 0; cursor && i < count; i++) numbers[i] = strtoll(cursor, &cursor, 10);
   (void)fclose(file);
 }
 
-static int folder_quota(const char* folder) {
+// The number after `key` at the start of a line, or 0.
+static int64_t read_entry(const char* folder, const char* name, const char* key) {
+  FILE* file = open_in(folder, name);
+  if (!file) return 0;
+  int64_t number = 0;
+  for (char line[128]; !number && fgets(line, sizeof line, file);) {
+    if (strncmp(line, key, strlen(key)) == 0) number = strtoll(line + strlen(key), NULL, 10);
+  }
+  (void)fclose(file);
+  return number;
+}
+
+// What one cgroup allows of something: INT64_MAX if it sets no limit.
+typedef int64_t limit_fn(const char* folder);
+
+static int64_t processor_limit(const char* folder) {
   int64_t quota_and_period[2] = {0, 0};
   read_numbers(folder, "cpu.max", quota_and_period, 2);
   read_numbers(folder, "cpu.cfs_quota_us", &quota_and_period[0], 1);
   read_numbers(folder, "cpu.cfs_period_us", &quota_and_period[1], 1);
-  if (quota_and_period[0] <= 0 || quota_and_period[1] <= 0) return 0;
-  return (int)brisk_min(INT_MAX, 1 + (quota_and_period[0] - 1) / quota_and_period[1]);
+  if (quota_and_period[0] <= 0 || quota_and_period[1] <= 0) return INT64_MAX;
+  return 1 + (quota_and_period[0] - 1) / quota_and_period[1];
 }
 
-static int tighter(int a, int b) { return a && (!b || a < b) ? a : b; }
+static int64_t memory_limit(const char* folder) {
+  int64_t limit = 0;
+  int64_t used = 0;
+  read_numbers(folder, "memory.max", &limit, 1);
+  read_numbers(folder, "memory.limit_in_bytes", &limit, 1);
+  if (limit <= 0) return INT64_MAX;
+  read_numbers(folder, "memory.current", &used, 1);
+  read_numbers(folder, "memory.usage_in_bytes", &used, 1);
+  // Only version 1 has the totals, and only they include its children.
+  int64_t cached = brisk_max(read_entry(folder, "memory.stat", "active_file ") +
+                                 read_entry(folder, "memory.stat", "inactive_file "),
+                             read_entry(folder, "memory.stat", "total_active_file ") +
+                                 read_entry(folder, "memory.stat", "total_inactive_file "));
+  return brisk_max(0, limit - brisk_max(0, used - cached));
+}
 
-int brisk_host_cgroup_quota(const char* mount, const char* group) {
+static int64_t tightest(limit_fn* limit_of, const char* mount, const char* group) {
   char folder[PATH_MAX];
-  if (snprintf(folder, sizeof folder, "%s%s", mount, group) >= (int)sizeof folder) return 0;
-  int quota = folder_quota(folder);
+  if (snprintf(folder, sizeof folder, "%s%s", mount, group) >= (int)sizeof folder) return INT64_MAX;
+  int64_t limit = limit_of(folder);
   char* below_mount = folder + strlen(mount);
   for (char* slash; (slash = strrchr(below_mount, '/'));) {
     *slash = '\0';
-    quota = tighter(quota, folder_quota(folder));
+    limit = brisk_min(limit, limit_of(folder));
   }
-  return quota;
+  return limit;
 }
 
-static int own_cgroup_quota(void) {
-  FILE* file = fopen("/proc/self/cgroup", "re");
-  if (!file) return 0;
-  int quota = 0;
+static bool lists(const char* controllers, const char* controller) {
+  size_t length = strlen(controller);
+  for (const char* at = controllers; (at = strstr(at, controller)); at++) {
+    if (at > controllers && strchr(":,", at[-1]) && strchr(":,", at[length])) return true;
+  }
+  return false;
+}
+
+static int64_t own_limit(limit_fn* limit_of, const char* controller) {
+  FILE* file = open_in("/proc/self", "cgroup");
+  if (!file) return INT64_MAX;
+  char mount[64];
+  (void)snprintf(mount, sizeof mount, "/sys/fs/cgroup/%s", controller);
+  int64_t limit = INT64_MAX;
   // Each line reads "id:controllers:path", with no controllers in version 2.
   for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
     line[strcspn(line, "\n")] = '\0';
     const char* group = strchr(line, '/');
     if (!group) continue;
     if (strstr(line, "::/")) {
-      quota = tighter(quota, brisk_host_cgroup_quota("/sys/fs/cgroup", group));
-    } else if (strstr(line, ":cpu,") || strstr(line, "cpu:/")) {
-      quota = tighter(quota, brisk_host_cgroup_quota("/sys/fs/cgroup/cpu", group));
+      limit = brisk_min(limit, tightest(limit_of, "/sys/fs/cgroup", group));
+    } else if (lists(line, controller)) {
+      limit = brisk_min(limit, tightest(limit_of, mount, group));
     }
   }
   (void)fclose(file);
-  return quota;
+  return limit;
+}
+
+int brisk_host_cgroup_quota(const char* mount, const char* group) {
+  int64_t quota = tightest(processor_limit, mount, group);
+  return quota == INT64_MAX ? 0 : (int)brisk_min(INT_MAX, quota);
+}
+
+int64_t brisk_host_cgroup_memory(const char* mount, const char* group) {
+  return tightest(memory_limit, mount, group);
 }
 
 int brisk_host_processor_count(void) {
@@ -126,5 +179,21 @@ int brisk_host_processor_count(void) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
 #endif
-  return tighter(count, own_cgroup_quota());
+  return (int)brisk_min(count, own_limit(processor_limit, "cpu"));
+}
+
+// `usage` is the entry of /proc/self/status that counts against this limit.
+static int64_t left_of_limit(int resource, const char* usage) {
+  struct rlimit limit;
+  if (getrlimit(resource, &limit) || limit.rlim_cur >= INT64_MAX) return INT64_MAX;
+  return brisk_max(0, (int64_t)limit.rlim_cur - 1024 * read_entry("/proc/self", "status", usage));
+}
+
+int64_t brisk_host_available_memory(void) {
+  int64_t kilobytes =
+      read_entry("/proc", "meminfo", "MemAvailable:") + read_entry("/proc", "meminfo", "SwapFree:");
+  int64_t bytes =
+      brisk_min(kilobytes ? 1024 * kilobytes : INT64_MAX, own_limit(memory_limit, "memory"));
+  return brisk_min(
+      bytes, brisk_min(left_of_limit(RLIMIT_AS, "VmSize:"), left_of_limit(RLIMIT_DATA, "VmData:")));
 }

@@ -15,6 +15,13 @@ int brisk_host_processor_count(void);
 // processors, or 0 if there is none. Reads both cgroup versions.
 int brisk_host_cgroup_quota(const char* mount, const char* group);
 
+// The bytes that this process can still take without being refused or killed: free memory and
+// swap, capped by cgroup and resource limits. INT64_MAX where the system does not say.
+int64_t brisk_host_available_memory(void);
+
+// The same for the cgroups from `group` up to `mount` alone. Their file cache counts as available.
+int64_t brisk_host_cgroup_memory(const char* mount, const char* group);
+
 // Makes the calling thread treat denormals as zero: on many processors each one costs a hundred
 // cycles, and decaying optimizer state is full of them. Returns the mode to restore.
 uint64_t brisk_host_flush_denormals(void);

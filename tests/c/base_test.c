@@ -155,6 +155,23 @@ static void test_the_tightest_cgroup_quota_counts(void** state) {
   for (int i = 0; i < BRISK_COUNT_OF(made); i++) assert_int_equal(remove(made[i]), 0);
 }
 
+static void test_a_cgroup_leaves_what_is_unused_or_only_cached(void** state) {
+  (void)state;
+  char mount[] = "/tmp/brisk-cgroup-XXXXXX";
+  assert_non_null(mkdtemp(mount));
+  assert_true(chdir(mount) == 0 && mkdir("job", 0700) == 0);
+  write_file("job/memory.max", "max\n");
+  assert_int_equal(brisk_host_cgroup_memory(mount, "/job"), INT64_MAX);
+  write_file("memory.max", "1000\n");
+  write_file("memory.current", "900\n");
+  write_file("memory.stat", "anon 600\ninactive_file 200\nactive_file 50\n");
+  assert_int_equal(brisk_host_cgroup_memory(mount, "/job"), 350);
+
+  const char* made[] = {"job/memory.max", "memory.max", "memory.current",
+                        "memory.stat",    "job",        mount};
+  for (int i = 0; i < BRISK_COUNT_OF(made); i++) assert_int_equal(remove(made[i]), 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_a_status_keeps_its_code_under_a_prefix),
@@ -164,6 +181,7 @@ int main(void) {
       cmocka_unit_test(test_workers_come_back_after_sleep_and_after_fork),
       cmocka_unit_test(test_denormals_are_flushed_only_while_the_pool_is_held),
       cmocka_unit_test(test_the_tightest_cgroup_quota_counts),
+      cmocka_unit_test(test_a_cgroup_leaves_what_is_unused_or_only_cached),
   };
   return cmocka_run_group_tests(tests, NULL, close_devices);
 }
