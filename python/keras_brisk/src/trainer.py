@@ -17,10 +17,11 @@ from keras.src.utils.traceback_utils import filter_traceback
 
 from keras_brisk.src.conversion import convert_to_numpy
 from keras_brisk.src.training.batches import Batches
-from keras_brisk.src.training.building import build_for
+from keras_brisk.src.training.building import as_symbols, build_for
 from keras_brisk.src.training.epoch import Phase, open_batches, run_epoch
 from keras_brisk.src.training.host_data import require_rows, split_off, to_dense, to_tensors
 from keras_brisk.src.training.predictions import join
+from keras_brisk.src.training.resuming import running
 from keras_brisk.src.training.step import Step
 from keras_brisk.src.transforms import value_and_grad
 
@@ -88,10 +89,14 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
     def make_predict_function(self, force: bool = False) -> Step:
         return self._current_step("predict", force)
 
-    def _build_for(self, phase: Phase, first_batch: Callable[[], Any]) -> None:
+    def _build_for(self, phase: Phase, data: Batches | tuple[Any, ...]) -> None:
+        """For a source of batches, or for one batch."""
         name = f"{phase}_step"
         is_custom = getattr(getattr(self, name), "__func__", None) is not getattr(Trainer, name)
-        build_for(self, phase, first_batch, is_custom)
+        if isinstance(data, Batches):
+            build_for(self, phase, data.peek, data.outline, is_custom)
+        else:
+            build_for(self, phase, lambda: data, lambda: as_symbols(data), is_custom)
 
     def _callback_list(self, callbacks: Any, batches: Batches, verbose: Any, **more: Any) -> Any:
         if isinstance(callbacks, keras_callbacks.CallbackList):
@@ -138,7 +143,10 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
             val_x, val_y, val_weight = val_data = unpack_x_y_sample_weight(validation_data)
             val_size = validation_batch_size or batch_size
             validation = open_batches(self, val_data, val_size, validation_steps)
-        self._build_for("train", batches.peek)
+        self._build_for("train", batches)
+        if validation is not None and (validation_batch_size or 0) > (batch_size or 32):
+            # If it is too large for memory, that is better said now than after an epoch.
+            Step(self, "test_step").rehearse(validation.outline())
 
         callbacks = self._callback_list(
             callbacks, batches, verbose, epochs=epochs, add_history=True
@@ -146,34 +154,38 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         self.stop_training = False
         logs: Logs = {}
         batches.rewind()
-        callbacks.on_train_begin()
-        for epoch in range(self._initial_epoch or initial_epoch, epochs):
-            self.reset_metrics()
-            callbacks.on_epoch_begin(epoch)
-            logs = self._epoch_logs(run_epoch(self, "train", batches, callbacks))
-            if validation is not None and self._should_eval(epoch, validation_freq):
-                # By way of evaluate, which a subclass may override.
-                results = self.evaluate(
-                    x=val_x,
-                    y=val_y,
-                    sample_weight=val_weight,
-                    batch_size=val_size,
-                    steps=validation_steps,
-                    callbacks=callbacks,
-                    return_dict=True,
-                    _batches=validation,
-                )
-                logs.update({f"val_{name}": value for name, value in results.items()})
-            callbacks.on_epoch_end(epoch, logs)
-            if self.stop_training:
-                break
+        with running(self, batches) as run:
+            callbacks.on_train_begin()
+            for epoch in range(self._initial_epoch or initial_epoch, epochs):
+                self.reset_metrics()
+                callbacks.on_epoch_begin(epoch)
+                run.begin_epoch(epoch)
+                logs = self._epoch_logs(run_epoch(self, "train", batches, callbacks))
+                if validation is not None and self._should_eval(epoch, validation_freq):
+                    # By way of evaluate, which a subclass may override.
+                    results = self.evaluate(
+                        x=val_x,
+                        y=val_y,
+                        sample_weight=val_weight,
+                        batch_size=val_size,
+                        steps=validation_steps,
+                        callbacks=callbacks,
+                        return_dict=True,
+                        _batches=validation,
+                    )
+                    logs.update({f"val_{name}": value for name, value in results.items()})
+                run.end_epoch()
+                callbacks.on_epoch_end(epoch, logs)
+                if self.stop_training:
+                    break
         if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
             self.optimizer.finalize_variable_values(self.trainable_weights)
         callbacks.on_train_end(logs)
         return self.history
 
     def _epoch_logs(self, results: list[Any]) -> Logs:
-        last = results[-1] if results else {}
+        # An epoch that resumes after its last step has no results.
+        last = results[-1] if results else self.get_metrics_result()
         return dict(pythonify_logs(self._get_metrics_result_or_logs(last)))
 
     @filter_traceback  # type: ignore[untyped-decorator]
@@ -195,7 +207,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
             raise ValueError(f"Arguments not recognized: {kwargs}")
         if batches is None:
             batches = open_batches(self, (x, y, sample_weight), batch_size, steps)
-        self._build_for("test", batches.peek)
+        self._build_for("test", batches)
         callbacks = self._callback_list(callbacks, batches, verbose, epochs=1)
         self.stop_evaluating = False
         batches.rewind()
@@ -215,7 +227,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         callbacks: Any = None,
     ) -> Any:
         batches = open_batches(self, (x, None, None), batch_size, steps)
-        self._build_for("predict", batches.peek)
+        self._build_for("predict", batches)
         callbacks = self._callback_list(callbacks, batches, verbose, epochs=1)
         self.stop_predicting = False
         batches.rewind()
@@ -228,7 +240,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         self._assert_compile_called(f"{phase}_on_batch")
         require_rows(*data)
         batch = to_tensors(data)
-        self._build_for(phase, lambda: batch)
+        self._build_for(phase, batch)
         self.reset_metrics()
         logs = pythonify_logs(getattr(self, f"make_{phase}_function")()(batch))
         return logs if return_dict else self._flatten_metrics_in_order(logs)
@@ -259,6 +271,6 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
 
     def predict_on_batch(self, x: Any) -> Any:
         data = to_tensors((x,))
-        self._build_for("predict", lambda: data)
+        self._build_for("predict", data)
         outputs = self.make_predict_function()(data)
         return tree.map_structure(convert_to_numpy, outputs, none_is_leaf=False)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +27,11 @@ from keras_brisk.engine.trace import Tape, Trace, activate, active_trace
 from keras_brisk.src.conversion import convert_to_tensor, is_float
 
 _KEPT_SPECIALIZATIONS = 32
+
+# Layers keep what a call leaves behind, such as losses and dropout masks, so one thread at a time
+# may trace them.
+TRACING = threading.RLock()
+os.register_at_fork(after_in_child=TRACING._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def flatten(structure: Any) -> tuple[list[Any], optree.PyTreeSpec]:
@@ -111,7 +118,7 @@ class Jitted:
     ) -> Specialization:
         leaves = [setting.value for setting in settings]
         trace = Trace([leaf for leaf in leaves if _is_type(leaf)])
-        with activate(trace):
+        with TRACING, activate(trace):
             results, result_structure = flatten(self._call(structure, _fill(leaves, trace.inputs)))
             results = [x.value if isinstance(x, KerasVariable) else x for x in results]
         result_leaves, outputs = _types_for_tensors(results)

@@ -14,6 +14,7 @@ from keras_brisk.engine.device import DTYPE_NUMBERS, TensorType, dtype_name
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import canonical, convert_to_tensor, is_float
 from keras_brisk.src.training.batches import Batches, Progress, run_one_step
+from keras_brisk.src.training.building import as_symbols
 from keras_brisk.src.training.host_data import by_rows, to_dense
 from keras_brisk.src.training.predictions import Column
 from keras_brisk.src.training.step import Step
@@ -71,7 +72,7 @@ class ArrayBatches(Batches):
             self._dtypes = [_fed_dtype(dtype_name(x.dtype)) for x in leaves]
         self._order: NDArray[np.int64] | None = None
         self._inputs: dict[int, _Inputs] = {}
-        self._next_row = self._epochs = 0
+        self._next_row = self._seed = 0
 
     def _gather(self, rows: slice | NDArray[np.int64]) -> Any:
         return self._structure.unflatten([_to_tensor(x[rows]) for x in self._arrays])
@@ -79,20 +80,26 @@ class ArrayBatches(Batches):
     def peek(self) -> Any:
         return self._gather(slice(0, min(self._batch_size, self._rows)))
 
-    def begin_epoch(self) -> None:
-        self._epochs += 1
-        super().begin_epoch()
+    def outline(self) -> Any:
+        """Gathers one row only, since the batch may not fit in memory."""
+        return as_symbols(self._gather(slice(0, 1)), min(self._batch_size, self._rows))
 
     def _begin_pass(self) -> None:
+        self._resume_pass(self._epochs, 0)
+
+    def _order_of_pass(self) -> int:
+        return self._seed
+
+    def _resume_pass(self, order: int, steps: int) -> None:
         """Shuffles as Keras does, so that a run sees the batches that it would see on JAX."""
-        self._next_row = 0
+        self._seed, self._next_row = order, steps * self._batch_size
         if self._adapter._shuffle == "batch":
             self._order = np.arange(self._rows, dtype=np.int64)
             for batch, start in enumerate(range(0, self._rows, self._batch_size)):
                 rows = self._order[start : start + self._batch_size]
-                np.random.default_rng(self._epochs + batch).shuffle(rows)
+                np.random.default_rng(order + batch).shuffle(rows)
         elif self._adapter._shuffle:
-            self._order = np.random.default_rng(self._epochs).permutation(self._rows)
+            self._order = np.random.default_rng(order).permutation(self._rows)
 
     def _has_batch(self) -> bool:
         return self._next_row < self._rows

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from keras.src import tree
 
 from keras_brisk.src.conversion import convert_to_numpy
+from keras_brisk.src.training.building import as_symbols
 from keras_brisk.src.training.predictions import Column
 from keras_brisk.src.training.step import Step
 
@@ -21,6 +22,17 @@ class Progress(NamedTuple):
     steps: int
     # The last step's result; or if they were to be collected, all of them joined, as arrays.
     result: Any
+
+
+class Position(NamedTuple):
+    """Where a source stands between two steps. All of it can be written as JSON."""
+
+    layout: list[int | None]  # how the data was cut into batches and epochs
+    order: Any
+    epochs: int
+    steps_in_epoch: int
+    steps_in_pass: int
+    is_pass_over: bool
 
 
 def run_one_step(
@@ -42,6 +54,9 @@ class Batches(abc.ABC):
         self._length: int | None = self._adapter.num_batches
         self._is_pass_over = True
         self._has_run = False
+        self._is_resuming = False
+        self._epochs = 0  # that have begun
+        self.steps_in_epoch = 0
         self._steps_in_pass = 0
         self._steps_left: int | None = 0
         # Where predictions are being written, if this source gives them a place.
@@ -56,6 +71,10 @@ class Batches(abc.ABC):
     def peek(self) -> Any:
         """A batch of tensors, to build the model from. It is not used up."""
 
+    def outline(self) -> Any:
+        """The same batch, with a KerasTensor in place of each tensor."""
+        return as_symbols(self.peek())
+
     @abc.abstractmethod
     def _begin_pass(self) -> None: ...
 
@@ -69,10 +88,46 @@ class Batches(abc.ABC):
         self._length = self._adapter.num_batches
         self._is_pass_over = True
 
+    def _order_of_pass(self) -> Any:
+        """What decides the batches of this pass and all later ones. None if it cannot be known."""
+        return None
+
+    def _resume_pass(self, order: Any, steps: int) -> None:
+        """Goes on with the pass that had this order, after its first `steps` batches."""
+        raise NotImplementedError
+
+    def _layout(self) -> list[int | None]:
+        return [self._length, self._adapter.batch_size, self._iterator.steps_per_epoch]
+
+    def position(self) -> Position | None:
+        """None for a source that cannot come back to it."""
+        if (order := self._order_of_pass()) is None:
+            return None
+        steps = self.steps_in_epoch, self._steps_in_pass
+        return Position(self._layout(), order, self._epochs, *steps, self._is_pass_over)
+
+    def seek(self, position: Position, is_in_epoch: bool) -> bool:
+        """After `rewind`, goes to where a source of the same data stood, if this one can."""
+        if position.layout != self._layout() or self._order_of_pass() is None:
+            return False
+        _, order, self._epochs, self.steps_in_epoch, self._steps_in_pass, self._is_pass_over = (
+            position
+        )
+        self._has_run, self._is_resuming = True, is_in_epoch
+        self._resume_pass(order, self._steps_in_pass)
+        return True
+
     def begin_epoch(self) -> None:
         wanted, group = self._iterator.steps_per_epoch, self._iterator.steps_per_execution
         # Keras rounds up to whole executions.
         self._steps_left = wanted + -wanted % group if wanted else self._length
+        if self._is_resuming:
+            self._is_resuming = False
+            if self._steps_left is not None:
+                self._steps_left -= self.steps_in_epoch
+            return
+        self._epochs += 1
+        self.steps_in_epoch = 0
         if not wanted or self._is_pass_over or self._steps_in_pass == self._length:
             self._is_pass_over = False
             self._steps_in_pass = 0
@@ -93,6 +148,7 @@ class Batches(abc.ABC):
         limits = [limit for limit in (most_steps, self._steps_left) if limit is not None]
         progress = self._run(step, min(limits, default=None), collect)
         self._has_run = True
+        self.steps_in_epoch += progress.steps
         self._steps_in_pass += progress.steps
         if self._steps_left is not None:
             self._steps_left -= progress.steps

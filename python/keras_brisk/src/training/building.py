@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,40 +10,62 @@ from keras.src import tree
 from keras.src.backend.common import KerasTensor, StatelessScope
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 
+from keras_brisk.interrupts import uninterrupted
 from keras_brisk.src.output_spec import compute_output_spec
 from keras_brisk.src.training.diagnosis import traced_value_error
+from keras_brisk.src.transforms import TRACING
 
 
 def _is_built(model: Any) -> bool:
     return all(layer.built for layer in model._flatten_layers())
 
 
-def _as_symbols(batch: Any) -> Any:
-    return tree.map_structure(lambda x: KerasTensor(x.shape, x.dtype), batch, none_is_leaf=False)
+def as_symbols(batch: Any, rows: int | None = None) -> Any:
+    def symbol(x: Any) -> Any:
+        return KerasTensor(x.shape if rows is None else (rows, *x.shape[1:]), x.dtype)
+
+    return tree.map_structure(symbol, batch, none_is_leaf=False)
 
 
-def build_for(model: Any, phase: str, first_batch: Callable[[], Any], is_custom: bool) -> None:
-    """Whatever this leaves unbuilt, the first step builds. `is_custom` is of that step."""
-    batch = None
+def build_for(
+    model: Any, phase: str, peek: Callable[[], Any], outline: Callable[[], Any], is_custom: bool
+) -> None:
+    """Whatever this leaves unbuilt, the first step builds. `is_custom` is of that step.
+
+    `peek` gives the first batch, and `outline` gives it as symbols.
+    """
+    if phase == "predict" and _is_built(model):
+        return
+    symbols = None
+    guards = contextlib.ExitStack()
+
+    def guard() -> None:
+        """Keras cannot finish a layer or an optimizer that was left half built."""
+        guards.enter_context(TRACING)
+        guards.enter_context(uninterrupted())
 
     def symbolic_batches() -> Iterator[Any]:
-        nonlocal batch
-        batch = first_batch()
-        yield 0, 0, [_as_symbols(batch)]
+        nonlocal symbols
+        guards.close()  # the data may keep us waiting
+        symbols = outline()
+        guard()
+        yield 0, 0, [symbols]
 
     try:
-        if phase != "predict":
-            # Keras advances the iterator only if it needs a batch.
-            model._symbolic_build(symbolic_batches())
-        elif not _is_built(model):
-            batch = first_batch()
-            compute_output_spec(model, unpack_x_y_sample_weight(_as_symbols(batch))[0])
+        with guards:
+            guard()
+            if phase != "predict":
+                # Keras advances the iterator only if it needs a batch.
+                model._symbolic_build(symbolic_batches())
+            else:
+                _, _, (batch,) = next(symbolic_batches())
+                compute_output_spec(model, unpack_x_y_sample_weight(batch)[0])
     except Exception as error:
         if traced_value_error(error):
             # The model reads values. Its step decides whether that is an error.
             if not _is_built(model):
                 with StatelessScope():
-                    model(unpack_x_y_sample_weight(batch)[0])
+                    model(unpack_x_y_sample_weight(peek())[0])
         # A step of the user's own need not call the model. If it does, it meets the error again.
-        elif batch is None or not is_custom:
+        elif symbols is None or not is_custom:
             raise

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras_brisk import _native
-from keras_brisk.src.training import background, diagnosis
+from keras_brisk.engine.device import TensorType
+from keras_brisk.interrupts import uninterrupted
+from keras_brisk.src.training import background, diagnosis, memory
 from keras_brisk.src.transforms import Jitted, Specialization, flatten
 
 
@@ -67,6 +69,8 @@ class Step:
         try:
             with self._explaining_errors():
                 return self._specialize_built(self._jitted, types)
+        except MemoryError as error:
+            raise memory.refusal(error, types, Jitted(self._trace, is_step=True)) from None
         except Exception as error:
             # On JAX, such a model runs op by op. Lookup layers depend on that.
             if self._model.jit_compile or not diagnosis.traced_value_error(error):
@@ -80,12 +84,17 @@ class Step:
         self._jitted = None
         return None
 
+    def rehearse(self, outline: Any) -> None:
+        """Makes the variables that a step would, and finds whether it fits, without running it."""
+        symbols, structure = flatten(outline)
+        self.specialize(structure.unflatten([TensorType(x.dtype, x.shape) for x in symbols]))
+
     def __call__(self, batch: Any, meanwhile: Callable[[], None] | None = None) -> Any:
         """Runs on a batch of tensors. If it is compiled, `meanwhile` runs at the same time."""
         tensors, structure = flatten(batch)
         specialization = self.specialize(structure.unflatten([x.type for x in tensors]))
         if specialization is None:
-            with self._explaining_errors():
+            with self._explaining_errors(), uninterrupted():
                 return self._method(batch)
         executable = specialization.executable
         if meanwhile is None:
