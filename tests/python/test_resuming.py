@@ -108,7 +108,7 @@ def test_callbacks_count_on_from_the_step_and_the_next_fit_starts_afresh(tmp_pat
     (tmp_path / "training_metadata.json").write_text(json.dumps({"epoch": 0}))
     model, watcher = new_model(1), FailAt(-1)
     fit(model, callbacks.BackupAndRestore(tmp_path, 1), watcher)
-    assert len(watcher.batches) == 2
+    assert watcher.batches == [4, 5]
     assert len(fit(model)["loss"]) == 3
 
 

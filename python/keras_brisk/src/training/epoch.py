@@ -80,9 +80,9 @@ def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> lis
 
     make_step()
     results: list[Any] = []
-    done = 0
     with contextlib.closing(batches):
         batches.begin_epoch()
+        done = batches.steps_in_epoch
         while batches.has_next():
             on_begin(done)
             # The first step runs alone, so that the progress bar leaves compiling out of its rate.
