@@ -15,10 +15,12 @@
 
 // Enough for a few large models that take turns.
 enum { KEPT_WEIGHT_BYTES = 256 << 20 };
+// Below this, asking the system how much memory is left would cost more than it tells.
+enum { CHECKED_BYTES = 64 << 20 };
 
 typedef struct {
   brisk_device_t base;
-  const brisk_isa_t* isa;
+  brisk_isa_t isa;
   // Working memory, guarded by the pool. All programs share it, since only one runs at a time.
   void* memory;
   size_t memory_bytes;
@@ -84,6 +86,29 @@ static brisk_status_t read_buffer(const brisk_buffer_t* buffer, void* data) {
   return BRISK_OK;
 }
 
+// Linux would grant the memory, and then kill the process as it was used. A step's batch, which is
+// its first `batch_count` parameters, may not exist yet.
+static brisk_status_t check_room(cpu_device_t* device, const brisk_graph_t* graph, int batch_count,
+                                 const brisk_cpu_program_t* program) {
+  double needed = (double)program->memory_bytes + (double)program->prepared_bytes;
+  for (int i = 0; batch_count < graph->parameters.count && i < batch_count; i++) {
+    needed += (double)brisk_type_bytes(&graph->parameters.at[i]->type);
+  }
+  // The caller of a lone op can say better which result it has no room for.
+  bool is_one_op = graph->nodes.count <= graph->parameters.count + 1;
+  for (int i = 0; !is_one_op && i < graph->outputs.count; i++) {
+    needed += (double)brisk_type_bytes(&graph->outputs.at[i]->type);
+  }
+  if (needed < CHECKED_BYTES) return BRISK_OK;
+  BRISK_TRY(brisk_pool_acquire(device->base.pool));
+  double available = (double)brisk_host_available_memory() + (double)device->memory_bytes;
+  brisk_pool_release(device->base.pool);
+  if (needed <= available) return BRISK_OK;
+  return brisk_fail(BRISK_CODE_OUT_OF_MEMORY,
+                    "out of memory: the program needs %.2f GB, and %.2f GB are available",
+                    needed / 1e9, available / 1e9);
+}
+
 static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph, int batch_count,
                               brisk_program_t** program) {
   int parameter_count = graph->parameters.count;
@@ -96,10 +121,17 @@ static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph
     }
   }
   brisk_cpu_program_t* created = NULL;
-  brisk_status_t status = brisk_cpu_program_create(
-      graph, ((cpu_device_t*)device)->isa, brisk_pool_threads(device->pool), repetitions, &created);
+  brisk_status_t status =
+      brisk_cpu_program_create(graph, &((cpu_device_t*)device)->isa,
+                               brisk_pool_threads(device->pool), repetitions, &created);
   brisk_free(repetitions);
-  if (!status) *program = &created->base;
+  BRISK_TRY(status);
+  status = check_room((cpu_device_t*)device, graph, batch_count, created);
+  if (status) {
+    brisk_cpu_program_destroy(created);
+  } else {
+    *program = &created->base;
+  }
   return status;
 }
 
@@ -173,37 +205,6 @@ static const brisk_device_methods_t methods = {
     read_buffer,  compile,       destroy_program, run,
 };
 
-static bool always(void) { return true; }
-
-// Best first.
-static const struct {
-  brisk_isa_t isa;
-  bool (*runs_here)(void);
-} choices[] = {
-#if defined(__x86_64__)
-    {{"avx512", &brisk_dense_kernels_avx512, &brisk_lane_kernels_avx512}, brisk_host_has_avx512},
-    {{"avx2", &brisk_dense_kernels_avx2, &brisk_lane_kernels_avx2}, brisk_host_has_avx2},
-#elif defined(__aarch64__)
-    {{"neon", &brisk_dense_kernels_neon, &brisk_lane_kernels_neon}, always},
-#endif
-    {{"generic", &brisk_dense_kernels_generic, &brisk_lane_kernels_generic}, always},
-    {{"reference", NULL, NULL}, always},
-};
-
-static brisk_status_t choose_isa(const char* name, const brisk_isa_t** isa) {
-  char offered[64] = "";
-  size_t length = 0;
-  for (int i = 0; i < BRISK_COUNT_OF(choices); i++) {
-    if (!choices[i].runs_here()) continue;
-    *isa = &choices[i].isa;
-    if (!name || strcmp(name, (*isa)->name) == 0) return BRISK_OK;
-    length += snprintf(offered + length, sizeof offered - length, "%s%s", length ? ", " : "",
-                       (*isa)->name);
-  }
-  return brisk_fail(BRISK_CODE_UNAVAILABLE, "BRISK_ISA is '%s', but the choices here are %s", name,
-                    offered);
-}
-
 brisk_status_t brisk_cpu_options_from_environment(brisk_cpu_options_t* options) {
   const char* isa = getenv("BRISK_ISA");
   const char* threads = getenv("BRISK_THREADS");
@@ -222,8 +223,8 @@ brisk_status_t brisk_cpu_options_from_environment(brisk_cpu_options_t* options) 
 
 brisk_status_t brisk_cpu_device_create(const brisk_cpu_options_t* options,
                                        brisk_device_t** device) {
-  const brisk_isa_t* isa = NULL;
-  BRISK_TRY(choose_isa(options->isa, &isa));
+  brisk_isa_t isa;
+  BRISK_TRY(brisk_isa_choose(options->isa, options->avoids_dot_instructions, &isa));
   int threads = options->threads;
   if (threads == 0) threads = (int)brisk_min(brisk_host_processor_count(), BRISK_MAX_THREADS);
   brisk_pool_t* pool = NULL;
@@ -237,7 +238,7 @@ brisk_status_t brisk_cpu_device_create(const brisk_cpu_options_t* options,
                             .isa = isa,
                             .kept_weights.limit_bytes = KEPT_WEIGHT_BYTES};
   (void)snprintf(created->base.description, sizeof created->base.description,
-                 "cpu (%s, %d thread%s)", isa->name, threads, threads == 1 ? "" : "s");
+                 "cpu (%s, %d thread%s)", isa.name, threads, threads == 1 ? "" : "s");
   *device = &created->base;
   return BRISK_OK;
 }

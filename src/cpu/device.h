@@ -7,6 +7,7 @@
 typedef struct {
   const char* isa;  // avx512, avx2, neon, generic or reference; NULL for the best that runs here
   int threads;      // 0 for as many as the process may keep busy
+  bool avoids_dot_instructions;  // to test the int8 kernels of processors that have none
 } brisk_cpu_options_t;
 
 // From BRISK_ISA and BRISK_THREADS.

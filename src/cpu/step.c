@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "cpu/copy.h"
+#include "cpu/narrow.h"
 #include "cpu/reference/reference.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
@@ -166,13 +167,19 @@ static bool try_repetition(brisk_dense_step_t* dense, brisk_repetition_t repetit
 static void choose_tuned_kernel(const brisk_planner_t* planner, plan_t* plan, brisk_step_t* step) {
   const brisk_node_t* node = plan->node;
   if (node->op == BRISK_OP_RANDOM_BITS) step->run = run_in_blocks;
-  if (!has_float32_inputs(node)) return;
+  bool is_int8 = brisk_node_multiplies_int8(node);
+  if (!is_int8 && !has_float32_inputs(node)) return;
   if ((node->op == BRISK_OP_ARGMAX || node->op == BRISK_OP_ARGMIN) &&
       brisk_node_int(node, 0) == node->type.rank) {
     step->run = run_in_blocks;
   }
   brisk_dense_step_t* dense = &plan->dense;
   dense->kernel = dense_kernel_for(planner->isa->dense, node->op);
+  if (is_int8) {
+    const brisk_int8_kernels_t* kernels = planner->isa->int8;
+    dense->kernel = node->op == BRISK_OP_DOT ? &kernels->matmul : &kernels->conv;
+    dense->problem.gives_integers = node->type.dtype == BRISK_INT32;
+  }
   if (!dense->kernel) return;
   if (node->op == BRISK_OP_DOT) {
     dense->problem.matmul = matmul_of(node);
@@ -190,7 +197,7 @@ static void choose_tuned_kernel(const brisk_planner_t* planner, plan_t* plan, br
 
 brisk_access_t brisk_read_of(const brisk_planner_t* planner, const brisk_node_t* operand) {
   const brisk_source_t* source = &planner->sources[operand->value];
-  int64_t size = (int64_t)brisk_dtypes[operand->type.dtype].size;
+  int64_t size = (int64_t)brisk_dtypes[source->base->type.dtype].size;
   return (brisk_access_t){.value = source->base->value, .offset = source->layout.offset * size};
 }
 

@@ -5,16 +5,8 @@
 #include <stdbool.h>
 
 #include "base/arena.h"
-#include "cpu/kernels/dense.h"
-#include "cpu/kernels/lanes.h"
+#include "cpu/isa.h"
 #include "cpu/layout.h"
-
-// The kernels of one instruction set. Both tables are NULL for the reference loops.
-typedef struct {
-  const char* name;
-  const brisk_dense_kernels_t* dense;
-  const brisk_lane_kernels_t* lanes;
-} brisk_isa_t;
 
 // A tensor that lies in the storage of node `base`. Only a view has a base other than itself.
 typedef struct {

@@ -224,7 +224,8 @@ static void test_threads_take_rows_through_a_whole_recurrence(void** state) {
   for (int i = 0; i < BRISK_COUNT_OF(cases); i++) {
     trial_t trial = recurrence(cases[i].rows, i % 2);
     brisk_cpu_program_t* program = NULL;
-    brisk_isa_t isa = {"generic", &brisk_dense_kernels_generic, &brisk_lane_kernels_generic};
+    brisk_isa_t isa;
+    expect_ok(brisk_isa_choose("generic", false, &isa));
     expect_ok(brisk_cpu_program_create(trial.graph, &isa, 3, NULL, &program));
     int bodies = 0;
     for (brisk_cpu_program_t* body = program->first_body; body; body = body->next_body, bodies++) {

@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -48,7 +49,7 @@ brisk_device_t* device_for(const char* isa, int threads) {
     }
   }
   assert_true(opened_count < BRISK_COUNT_OF(opened));
-  opened[opened_count].options = (brisk_cpu_options_t){isa, threads};
+  opened[opened_count].options = (brisk_cpu_options_t){.isa = isa, .threads = threads};
   opened[opened_count].device = NULL;
   brisk_status_t status =
       brisk_cpu_device_create(&opened[opened_count].options, &opened[opened_count].device);
@@ -182,6 +183,8 @@ static int64_t first_difference(const tensor_t* expected, const tensor_t* actual
     double want = tensor_get(expected, i);
     double got = tensor_get(actual, i);
     if (want == got || (isnan(want) && isnan(got))) continue;
+    bool may_flush = expected->type.dtype == BRISK_BFLOAT16 && fabs(want) < FLT_MIN;
+    if (may_flush && got == 0) continue;
     if (!isfinite(want) || !(fabs(got - want) <= tolerance * fmax(fabs(want), floor))) return i;
   }
   return -1;

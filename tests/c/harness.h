@@ -76,7 +76,8 @@ outcome_t trial_run(const trial_t* trial, brisk_device_t* device);
 void outcome_free(outcome_t* outcome);
 
 // NaN must match NaN and an infinity itself. Finite floats may differ by `tolerance` times the
-// larger of the expected magnitude and `floor`. Everything else must be equal.
+// larger of the expected magnitude and `floor`. A denormal bfloat16 may be zero, as ops.h allows.
+// Everything else must be equal.
 void expect_close(const trial_t* trial, const char* who, const outcome_t* expected,
                   const outcome_t* actual, double tolerance, double floor);
 

@@ -77,7 +77,7 @@ def test_a_step_too_large_for_memory_is_an_error_and_changes_nothing():
         count.assign_add(1)
         return ops.sum(ops.cumsum(ops.broadcast_to(x, (1 << 22, 1 << 22)), axis=0))
 
-    with pytest.raises(MemoryError, match=r"needs \d+ bytes"):
+    with pytest.raises(MemoryError, match=r"needs [\d.]+ GB"):
         huge(np.float32(1))
     assert int(count) == 0
     assert float(ops.sum(ops.ones(1000))) == 1000

@@ -101,6 +101,7 @@ static void compute(generator_t* generator, const term_t* term) {
   int other_slot = term->operands[2] ? to_slot(generator, term->operands[2]) : NO_SLOT;
   to_accumulator(generator, first);
   emit(generator, opcode, slot, other_slot);
+  emit(generator, brisk_rounding_of(term->node), NO_SLOT, NO_SLOT);
 }
 
 static void to_accumulator(generator_t* generator, term_t* term) {

@@ -59,7 +59,7 @@ static void run_tile(const job_t* job, int64_t task, const brisk_tile_t* tile, b
                      staged_t* staged) {
   const brisk_loop_t* loop = job->loop;
   int64_t lanes = tile->rows * tile->columns;
-  bool has_bool_outputs = false;
+  bool has_narrow_outputs = false;
   for (int i = 0; i < loop->slot_count; i++) {
     const brisk_loop_slot_t* slot = &loop->slots[i];
     if (!slot->layout) continue;
@@ -67,7 +67,7 @@ static void run_tile(const job_t* job, int64_t task, const brisk_tile_t* tile, b
     if (slot->is_direct) {
       slots[i].data = (float*)job->data[slot->access] + place;
     } else if (slot->role == BRISK_SLOT_OUTPUT) {
-      has_bool_outputs = true;
+      has_narrow_outputs = true;
       staged[i].place = place;
     } else if (staged[i].lanes < lanes || staged[i].place != place) {
       stage(job, slot, tile, place, slots[i].data);
@@ -77,11 +77,12 @@ static void run_tile(const job_t* job, int64_t task, const brisk_tile_t* tile, b
 
   loop->kernels->run(loop->instructions, slots, lanes, tile->columns);
 
-  for (int i = 0; has_bool_outputs && i < loop->slot_count; i++) {
+  for (int i = 0; has_narrow_outputs && i < loop->slot_count; i++) {
     const brisk_loop_slot_t* slot = &loop->slots[i];
     if (slot->role != BRISK_SLOT_OUTPUT || slot->is_direct) continue;
-    uint8_t* bools = job->data[slot->access];
-    loop->kernels->store_bools(slots[i].data, lanes, bools + staged[i].place);
+    int64_t offset = staged[i].place * (int64_t)brisk_dtypes[slot->dtype].size;
+    loop->kernels->store_narrow(slot->dtype, slots[i].data, lanes,
+                                (char*)job->data[slot->access] + offset);
   }
   for (int i = 0; i < loop->fold_count; i++) {
     const brisk_loop_fold_t* fold = &loop->folds[i];

@@ -1,18 +1,22 @@
 #include "cpu/fusion/opcodes.h"
 
+#include "cpu/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 
-// A uint8 can only be converted, since its arithmetic would have to wrap at 8 bits.
+// A byte can only be converted, since its arithmetic would have to wrap at 8 bits.
 enum { AS_FLOAT, AS_INT, AS_UINT, AS_BOOL, AS_BYTE, AS_NOTHING };
 enum { LANE_TYPE_COUNT = AS_BYTE };
 
 static int lane_type(brisk_dtype_t dtype) {
   switch (dtype) {
+    case BRISK_FLOAT16:
+    case BRISK_BFLOAT16:
     case BRISK_FLOAT32: return AS_FLOAT;
     case BRISK_INT32: return AS_INT;
     case BRISK_UINT32: return AS_UINT;
     case BRISK_BOOL: return AS_BOOL;
+    case BRISK_INT8:
     case BRISK_UINT8: return AS_BYTE;
     default: return AS_NOTHING;
   }
@@ -64,9 +68,30 @@ brisk_opcode_t brisk_opcode_of(const brisk_node_t* node) {
   if (brisk_node_family(node) != BRISK_FAMILY_ELEMENTWISE) return BRISK_LANE_UNSUPPORTED;
   int from = lane_type(brisk_node_input_type(node, node->input_count - 1)->dtype);
   int to = lane_type(node->type.dtype);
+  if (node->op == BRISK_OP_CONVERT && from == AS_FLOAT && node->type.dtype == BRISK_INT8) {
+    return BRISK_LANE_FLOAT_TO_INT8;
+  }
+  if (node->op == BRISK_OP_BITCAST && brisk_dtype_is_half(node->type.dtype)) {
+    return BRISK_LANE_UNSUPPORTED;
+  }
   if (from == AS_NOTHING || to >= LANE_TYPE_COUNT) return BRISK_LANE_UNSUPPORTED;
   if (node->op == BRISK_OP_CONVERT) return conversions[from][to];
   return from == AS_BYTE ? BRISK_LANE_UNSUPPORTED : opcodes[node->op][from];
+}
+
+brisk_opcode_t brisk_rounding_of(const brisk_node_t* node) {
+  if (!brisk_dtype_is_half(node->type.dtype)) return BRISK_LANE_NOTHING;
+  switch (node->op) {
+    case BRISK_OP_NEG:
+    case BRISK_OP_ABS:
+    case BRISK_OP_RELU:
+    case BRISK_OP_MAX:
+    case BRISK_OP_MIN:
+    case BRISK_OP_SELECT: return BRISK_LANE_NOTHING;
+    default:
+      return node->type.dtype == BRISK_FLOAT16 ? BRISK_LANE_ROUND_TO_FLOAT16
+                                               : BRISK_LANE_ROUND_TO_BFLOAT16;
+  }
 }
 
 brisk_opcode_t brisk_opcode_swapped(brisk_opcode_t opcode) {
@@ -93,6 +118,8 @@ brisk_opcode_t brisk_opcode_swapped(brisk_opcode_t opcode) {
 int brisk_opcode_cost(brisk_opcode_t opcode) {
   switch (opcode) {
     case BRISK_LANE_NOTHING: return 0;
+    case BRISK_LANE_ROUND_TO_FLOAT16:
+    case BRISK_LANE_ROUND_TO_BFLOAT16: return 2;
     case BRISK_LANE_SQRT:
     case BRISK_LANE_DIV:
     case BRISK_LANE_DIV_INTO: return 4;
@@ -112,6 +139,10 @@ int brisk_opcode_cost(brisk_opcode_t opcode) {
     case BRISK_LANE_ATAN2: return 200;
     default: return 1;
   }
+}
+
+int brisk_node_cost(const brisk_node_t* node) {
+  return brisk_opcode_cost(brisk_opcode_of(node)) + brisk_opcode_cost(brisk_rounding_of(node));
 }
 
 bool brisk_node_is_fusable(const brisk_node_t* node) {

@@ -8,11 +8,15 @@
 // For an elementwise node; else BRISK_LANE_UNSUPPORTED.
 brisk_opcode_t brisk_opcode_of(const brisk_node_t* node);
 
+// What must follow that opcode, to leave a value of the node's dtype. Mostly BRISK_LANE_NOTHING.
+brisk_opcode_t brisk_rounding_of(const brisk_node_t* node);
+
 // The opcode that gives the same result with its operands swapped, or BRISK_LANE_UNSUPPORTED.
 brisk_opcode_t brisk_opcode_swapped(brisk_opcode_t opcode);
 
 // Roughly, in additions.
 int brisk_opcode_cost(brisk_opcode_t opcode);
+int brisk_node_cost(const brisk_node_t* node);
 
 // Elementwise nodes that have an opcode, and the reductions that the loop's folds can do.
 bool brisk_node_is_fusable(const brisk_node_t* node);

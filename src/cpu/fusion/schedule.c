@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "cpu/fusion/opcodes.h"
+#include "cpu/narrow.h"
 #include "cpu/sources.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
@@ -30,6 +31,7 @@ typedef struct {
   expression_t* expressions;
   brisk_group_t* groups;  // in the order of their making
   int next_position;
+  int last_unfused_position;
 } scheduler_t;
 
 const brisk_type_t* brisk_loop_type(const brisk_node_t* node) {
@@ -112,7 +114,7 @@ static bool decide_to_inline(const scheduler_t* scheduler, const brisk_member_t*
   const brisk_node_t* node = member->node;
   expression_t* expression = &scheduler->expressions[node->value];
   expression->size = 1;
-  expression->cost = brisk_opcode_cost(brisk_opcode_of(node));
+  expression->cost = brisk_node_cost(node);
   for (int i = 0; i < node->input_count; i++) {
     const brisk_member_t* base = base_of(scheduler, node->inputs[i]);
     const expression_t* inner = &scheduler->expressions[base->node->value];
@@ -127,8 +129,9 @@ static bool decide_to_inline(const scheduler_t* scheduler, const brisk_member_t*
     }
   }
   if (member->is_stored || expression->size > MAX_INLINED_SIZE) return false;
-  return expression->readers == 1 ||
-         (!expression->has_more_streams && expression->cost <= MAX_RECOMPUTED_COST);
+  if (expression->readers <= 1) return true;
+  return !expression->has_more_streams && expression->cost <= MAX_RECOMPUTED_COST &&
+         !brisk_node_narrows(node, expression->stream);
 }
 
 // The operands of a root's expression that are not inlined.
@@ -159,6 +162,10 @@ static void add_member(brisk_group_t* group, brisk_member_t* member) {
 static bool try_to_join(scheduler_t* scheduler, brisk_group_t* loop, brisk_member_t* root,
                         const leaves_t* leaves) {
   if (!loop || !loop->is_fused_loop) return false;
+  // A wide copy is made just before its reader, or else the narrow tensor would save no memory.
+  if (brisk_node_widens(root->node) && loop->position < scheduler->last_unfused_position) {
+    return false;
+  }
   int size = loop->size + scheduler->expressions[root->node->value].size;
   unsigned reduced_axes = reduced_axes_of(root->node);
   if (size > BRISK_MAX_LOOP_SIZE ||
@@ -230,6 +237,7 @@ static void place(scheduler_t* scheduler, brisk_member_t* member) {
   }
   if (!is_fused(scheduler, node)) {
     start_group(scheduler, member, false);
+    scheduler->last_unfused_position = member->group->position;
     note_reads(scheduler, member->group, node->inputs, node->input_count);
     return;
   }

@@ -57,6 +57,7 @@ typedef struct {
     brisk_geometry_t geometry;
   };
   brisk_repetition_t repetition;
+  bool gives_integers;  // for the kernels of int8.h: the result is int32 instead of float32
 } brisk_problem_t;
 
 typedef struct {

@@ -2,7 +2,8 @@
 // several vectors in registers and takes it through a whole chain of ops, so a chain reads and
 // writes memory once with no compiler at run time, and dispatch costs one jump for each chunk.
 //
-// Every value is a 32-bit lane: a float32, an integer, or a bool as 0 or -1.
+// Every value is a 32-bit lane: a float32, an integer, or a bool as 0 or -1. A 16-bit float is
+// the float32 of the same value, and is rounded again after each op.
 #ifndef BRISK_CPU_KERNELS_LANES_H_
 #define BRISK_CPU_KERNELS_LANES_H_
 
@@ -85,6 +86,9 @@ typedef enum {
   BRISK_LANE_INT_TO_BOOL,
   BRISK_LANE_UINT_TO_FLOAT,
   BRISK_LANE_BOOL_TO_FLOAT,
+  BRISK_LANE_FLOAT_TO_INT8,
+  BRISK_LANE_ROUND_TO_FLOAT16,
+  BRISK_LANE_ROUND_TO_BFLOAT16,
 } brisk_opcode_t;
 
 typedef struct {
@@ -105,7 +109,7 @@ typedef struct {
   brisk_pace_t pace;
 } brisk_slot_t;
 
-// A matrix within a tensor of a 4-byte dtype, bool or uint8. Strides are in elements.
+// A matrix within a tensor of a dtype of 1 or 4 bytes, or a 16-bit float. Strides are in elements.
 typedef struct {
   brisk_dtype_t dtype;
   const void* data;
@@ -122,7 +126,8 @@ typedef struct {
 
   // Lays a patch out as consecutive lanes. It may write up to a vector past them.
   void (*stage)(const brisk_patch_t* patch, float* lanes);
-  void (*store_bools)(const float* lanes, int64_t count, uint8_t* bools);
+  // The way back, for bool, int8 and the 16-bit floats.
+  void (*store_narrow)(brisk_dtype_t dtype, const float* lanes, int64_t count, void* target);
 
   // These fold a float32 patch, with a column stride of 1, into `totals` with ADD, MAX or MIN:
   // the first has a total for each column, the second totals[row * stride] for each row.

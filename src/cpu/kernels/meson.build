@@ -1,13 +1,19 @@
 subdir('dense')
+subdir('int8')
 subdir('lanes')
 
 # The kernels are compiled once for each instruction set, and one is chosen at run time.
 isa_flags = {'generic': []}
+# Those for int8 are compiled again for the instruction that multiplies four bytes a lane.
+dot_flags = {}
+compiler = meson.get_compiler('c')
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma']
+  avx2 = ['-mavx2', '-mfma', '-mf16c']
   avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  dot_flags = {'avx2': compiler.get_supported_arguments('-mavxvnni'), 'avx512': ['-mavx512vnni']}
   if get_option('simde')
     avx512 = ['-Wno-psabi']
+    dot_flags += {'avx512': []}
   endif
   isa_flags += {
     'avx2': ['-DBRISK_ISA_AVX2', avx2],
@@ -15,17 +21,25 @@ if host_machine.cpu_family() == 'x86_64'
   }
 elif host_machine.cpu_family() == 'aarch64'
   # GCC would hoist all of a tile's loads above its multiplications, and then spill its sums.
-  in_order = meson.get_compiler('c').get_supported_arguments('-fno-schedule-insns')
+  in_order = compiler.get_supported_arguments('-fno-schedule-insns')
   isa_flags += {'neon': ['-DBRISK_ISA_NEON', in_order]}
+  dot_flags = {'neon': ['-march=armv8.2-a+dotprod']}
 endif
 
-kernels = []
+variants = {}
 foreach isa, flags : isa_flags
+  variants += {isa: [[dense_kernel_sources, int8_kernel_sources, lane_kernel_sources], flags]}
+endforeach
+foreach isa, flags : dot_flags
+  variants += {isa + '_dot': [int8_kernel_sources, [isa_flags[isa], '-DBRISK_DOT_INSTRUCTIONS', flags]]}
+endforeach
+
+kernels = []
+foreach name, variant : variants
   kernels += static_library(
-    'kernels_' + isa,
-    dense_kernel_sources,
-    lane_kernel_sources,
-    c_args: flags,
+    'kernels_' + name,
+    variant[0],
+    c_args: variant[1],
     include_directories: includes,
     gnu_symbol_visibility: 'hidden',
     override_options: ['optimization=2'],

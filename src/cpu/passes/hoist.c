@@ -114,8 +114,12 @@ static void pass_in(const hoister_t* hoister, bool are_sequences, brisk_value_t*
     const brisk_turn_node_t* plan = &hoister->nodes[value];
     if (!plan->is_passed_in || (plan->timing == BRISK_STACKED_BEFORE) != are_sequences) continue;
     twin_t* twin = &hoister->twins[value];
-    inputs[hoister->body->parameters.count] = are_sequences ? twin->stacked : twin->once;
-    twin->inside = brisk_graph_parameter(hoister->body, &hoister->old_body->nodes.at[value]->type);
+    const brisk_node_t* node = hoister->old_body->nodes.at[value];
+    brisk_value_t* input = &inputs[hoister->body->parameters.count];
+    *input = are_sequences ? twin->stacked : twin->once;
+    twin->inside = plan->timing == BRISK_ONCE_BEFORE
+                       ? brisk_pass_to_body(hoister->outer, hoister->body, twin->once, input)
+                       : brisk_graph_parameter(hoister->body, &node->type);
   }
 }
 

@@ -3,7 +3,6 @@
 #include "cpu/passes/passes.h"
 #include "cpu/reference/reference.h"
 #include "ir/builder.h"
-#include "ir/op_table.h"
 #include "passes/rewrite.h"
 
 enum { LONGEST_CONSTANT_IOTA = 1 << 16 };
@@ -84,24 +83,8 @@ static brisk_value_t legalize_dot(brisk_graph_t* graph, const brisk_node_t* draf
 }
 
 static brisk_value_t legalize_node(void* context, brisk_graph_t* graph, const brisk_node_t* draft) {
+  (void)context;
   if (draft->op == BRISK_OP_IOTA) return legalize_iota(graph, draft);
-  bool accumulates = draft->op == BRISK_OP_DOT || draft->op == BRISK_OP_SCATTER_ADD ||
-                     brisk_node_family(draft) == BRISK_FAMILY_WINDOW;
-  brisk_dtype_t dtype = draft->type.dtype;
-  if (accumulates && (dtype == BRISK_FLOAT16 || dtype == BRISK_BFLOAT16)) {
-    const brisk_node_t* inputs[3] = {draft->inputs[0], draft->inputs[draft->input_count - 1]};
-    for (int i = 0; i < draft->input_count; i++) {
-      inputs[i] = draft->inputs[i];
-      if (inputs[i]->type.dtype != dtype) continue;
-      inputs[i] =
-          brisk_graph_node(graph, brisk_build_convert(graph, inputs[i]->value, BRISK_FLOAT32));
-    }
-    if (graph->status) return BRISK_NO_VALUE;
-    brisk_node_t wide = *draft;
-    wide.inputs = inputs;
-    wide.type.dtype = BRISK_FLOAT32;
-    return brisk_build_convert(graph, legalize_node(context, graph, &wide), dtype);
-  }
   return draft->op == BRISK_OP_DOT ? legalize_dot(graph, draft)
                                    : brisk_append_with_padding_folded(graph, draft);
 }

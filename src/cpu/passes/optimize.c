@@ -1,3 +1,4 @@
+#include "cpu/narrow.h"
 #include "cpu/passes/passes.h"
 #include "passes/simplify.h"
 
@@ -12,17 +13,32 @@ static brisk_status_t apply(pass_fn* pass, const brisk_graph_t* source, brisk_gr
   return BRISK_OK;
 }
 
+static bool has_widenings(const brisk_graph_t* graph) {
+  for (int value = 0; value < graph->nodes.count; value++) {
+    if (brisk_node_widens(graph->nodes.at[value])) return true;
+  }
+  return false;
+}
+
 brisk_status_t brisk_cpu_optimize(const brisk_graph_t* source, int threads, bool is_body,
                                   brisk_graph_t** result) {
   if (is_body) BRISK_TRY(apply(brisk_graph_simplify, source, result));
   if (source->depth > 0) BRISK_TRY(apply(brisk_cpu_hoist, source, result));
   BRISK_TRY(apply(brisk_cpu_legalize, source, result));
+  if (brisk_cpu_needs_widening(*result)) {
+    BRISK_TRY(apply(brisk_cpu_widen, source, result));
+    // Once more, so that a recurrence does not widen its weights in every turn.
+    if (source->depth > 0) BRISK_TRY(apply(brisk_cpu_hoist, source, result));
+    if (source->depth > 0) BRISK_TRY(apply(brisk_cpu_legalize, source, result));
+  }
   BRISK_TRY(apply(brisk_graph_simplify, source, result));
+  if (has_widenings(*result)) BRISK_TRY(apply(brisk_cpu_unshare_widenings, source, result));
   if (is_body) return BRISK_OK;
   // Splitting was measured to cost a few percent where tensors fit in the third-level cache.
   // Several pieces and their weights must fit in a second-level cache of half a megabyte or more.
   brisk_split_limits_t limits = {.threads = threads,
                                  .unsplit_bytes = 4 << 20,
+                                 .unsplit_wide_bytes = 256 << 10,
                                  .piece_bytes = 128 << 10,
                                  .largest_piece_bytes = 1 << 20,
                                  .weight_bytes = 512 << 10,

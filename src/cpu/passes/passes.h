@@ -13,15 +13,30 @@ BRISK_MUST_USE brisk_status_t brisk_cpu_optimize(const brisk_graph_t* source, in
 // state does not wait for. One product over all turns is much faster than many thin ones.
 BRISK_MUST_USE brisk_status_t brisk_cpu_hoist(const brisk_graph_t* source, brisk_graph_t** result);
 
-// Puts ops in the forms that the tuned kernels take: a product becomes a stack of matrices, 16-bit
-// products, windows and scattered sums compute in float32, an iota becomes a broadcast row, and
-// a convolution does its own padding.
+// Puts ops in the forms that the tuned kernels take: a product becomes a stack of matrices, an iota
+// becomes a broadcast row, and a convolution does its own padding.
 BRISK_MUST_USE brisk_status_t brisk_cpu_legalize(const brisk_graph_t* source,
                                                  brisk_graph_t** result);
+
+// Makes products, windows, reductions and all other sums of 16-bit floats compute in float32, also
+// in the bodies of loops.
+bool brisk_cpu_needs_widening(const brisk_graph_t* graph);
+BRISK_MUST_USE brisk_status_t brisk_cpu_widen(const brisk_graph_t* source, brisk_graph_t** result);
+
+// Gives each reader of a widened tensor a conversion of its own, so that what waits for the
+// backward pass is the narrow one. Simplifying would undo this.
+BRISK_MUST_USE brisk_status_t brisk_cpu_unshare_widenings(const brisk_graph_t* source,
+                                                          brisk_graph_t** result);
+
+// Adds a parameter to a loop's body for a value of the outer graph, and gives that value in the
+// body. `*input` is what the loop must be given. Int8 weights stay narrow on the way.
+brisk_value_t brisk_pass_to_body(brisk_graph_t* outer, brisk_graph_t* body, brisk_value_t value,
+                                 brisk_value_t* input);
 
 typedef struct {
   int threads;
   int64_t unsplit_bytes;        // a tensor with no more for each thread stays in the caches anyway
+  int64_t unsplit_wide_bytes;   // the same, for one that exists only to be narrowed or multiplied
   int64_t piece_bytes;          // what is wanted of a region's largest tensor
   int64_t largest_piece_bytes;  // what is accepted, where a single row is large
   int64_t weight_bytes;         // of a region with several products

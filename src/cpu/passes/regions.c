@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "cpu/fusion/opcodes.h"
+#include "cpu/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 
@@ -23,6 +24,7 @@ typedef struct {
   int64_t largest_bytes;  // of the tensors that are split
   int64_t weight_bytes;
   bool has_reuse;  // without which it would be one fused loop anyway
+  bool widens;     // an operand of a product
 } demand_t;
 
 typedef struct {
@@ -74,8 +76,10 @@ static void limit_by_weights(const brisk_split_limits_t* limits, const brisk_nod
 static demand_t demand_of(const finder_t* finder, const brisk_node_t* node) {
   brisk_row_rule_t rule = finder->regions->placings[node->value].rule;
   bool is_sum = rule.action == BRISK_SUMS_ROWS;
-  demand_t demand = {finder->facts[node->value].rows, MOST_PIECES, is_sum ? 0 : bytes_of(node), 0,
-                     false};
+  demand_t demand = {.rows = finder->facts[node->value].rows,
+                     .most_pieces = MOST_PIECES,
+                     .largest_bytes = is_sum ? 0 : bytes_of(node),
+                     .widens = is_dense(node) && brisk_node_widens(node->inputs[0])};
   for (int i = 0; i < node->input_count; i++) {
     if (!brisk_splits_input(node, i)) continue;
     demand.largest_bytes = brisk_max(demand.largest_bytes, bytes_of(node->inputs[i]));
@@ -89,9 +93,12 @@ static demand_t demand_of(const finder_t* finder, const brisk_node_t* node) {
 }
 
 static demand_t combine(demand_t a, demand_t b) {
-  return (demand_t){brisk_gcd(a.rows, b.rows), brisk_min(a.most_pieces, b.most_pieces),
-                    brisk_max(a.largest_bytes, b.largest_bytes), a.weight_bytes + b.weight_bytes,
-                    a.has_reuse || b.has_reuse};
+  return (demand_t){brisk_gcd(a.rows, b.rows),
+                    brisk_min(a.most_pieces, b.most_pieces),
+                    brisk_max(a.largest_bytes, b.largest_bytes),
+                    a.weight_bytes + b.weight_bytes,
+                    a.has_reuse || b.has_reuse,
+                    a.widens || b.widens};
 }
 
 // The fewest that are small enough, or failing that the most. 0 if no number will do.
@@ -125,9 +132,10 @@ static bool go_together(const finder_t* finder, const demand_t* region, const de
 
 static void close_region(finder_t* finder) {
   const demand_t* open = &finder->open;
-  bool is_worth_it = open->has_reuse &&
-                     open->largest_bytes > finder->limits->unsplit_bytes * finder->limits->threads;
-  int64_t pieces = is_worth_it ? choose_pieces(finder->limits, open) : 1;
+  const brisk_split_limits_t* limits = finder->limits;
+  int64_t unsplit_bytes = open->widens ? limits->unsplit_wide_bytes : limits->unsplit_bytes;
+  bool is_worth_it = open->has_reuse && open->largest_bytes > unsplit_bytes * limits->threads;
+  int64_t pieces = is_worth_it ? choose_pieces(limits, open) : 1;
   finder->regions->pieces[finder->regions->region_count++] = pieces;
   finder->regions->splits_any |= pieces > 1;
   finder->open = no_demand;
@@ -142,7 +150,7 @@ static bool decide_to_recompute(const finder_t* finder, const brisk_node_t* node
   facts_t* own = &finder->facts[node->value];
   bool is_view = brisk_node_family(node) == BRISK_FAMILY_VIEW || node->op == BRISK_OP_PAD;
   if (!is_view && !brisk_opcode_of(node)) return false;
-  own->cost = is_view ? 0 : brisk_opcode_cost(brisk_opcode_of(node));
+  own->cost = is_view ? 0 : brisk_node_cost(node);
   for (int i = 0; i < node->input_count; i++) {
     if (!brisk_splits_input(node, i)) continue;
     const brisk_node_t* stream = node->inputs[i];
@@ -155,7 +163,8 @@ static bool decide_to_recompute(const finder_t* finder, const brisk_node_t* node
     if (own->stream && own->stream != stream) return false;
     own->stream = stream;
   }
-  if (is_view) return true;
+  if (is_view || brisk_node_widens(node)) return true;
+  if (brisk_node_narrows(node, own->stream)) return false;
   if (is_in_open_region(finder, own->stream) && finder->facts[own->stream->value].readers == 1) {
     return false;
   }

@@ -129,8 +129,8 @@ static void pass_in_whole(const splitter_t* splitter, brisk_graph_t* body, twin_
     twin->shared = brisk_graph_append(body, twin->node);
     return;
   }
-  splitter->values[body->parameters.count] = twin->whole;
-  twin->shared = brisk_graph_parameter(body, &twin->node->type);
+  twin->shared = brisk_pass_to_body(splitter->target, body, twin->whole,
+                                    &splitter->values[body->parameters.count]);
 }
 
 static bool is_result(const splitter_t* splitter, const twin_t* twin) {

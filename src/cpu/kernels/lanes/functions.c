@@ -29,6 +29,9 @@ void ISA_SYMBOL(brisk_apply_function)(brisk_opcode_t opcode, float* lanes, const
     case BRISK_LANE_LOGISTIC: EACH_VECTOR(1 / (1 + vexp(-a)));
     case BRISK_LANE_ERF: EACH_VECTOR(verf(a));
     case BRISK_LANE_FLOAT_TO_INT: EACH_VECTOR(vtruncate(a));
+    case BRISK_LANE_FLOAT_TO_INT8:
+      EACH_VECTOR(
+          __builtin_convertvector(vselect(a == a, vclamp(a, INT8_MIN, INT8_MAX), vsplat(0)), vint));
     case BRISK_LANE_SIN: EACH_LANE(sinf(lanes[i]));
     case BRISK_LANE_COS: EACH_LANE(cosf(lanes[i]));
     case BRISK_LANE_REM: EACH_LANE(fmodf(lanes[i], operand[i]));

@@ -1,80 +1,12 @@
-// What surrounds the machine: staging its operands, folding its results, random bits and argmax.
+// What surrounds the machine: folding its results, random bits and argmax.
 #include "base/integers.h"
 #include "cpu/kernels/lanes/machine.h"
+#include "cpu/kernels/lanes/staging.h"
 #include "cpu/threefry.h"
-
-typedef uint8_t vbyte __attribute__((vector_size(LANES)));
 
 ALWAYS_INLINE vint lane_numbers(void) {
   static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return (vint)vload(numbers);
-}
-
-ALWAYS_INLINE vfloat widen(brisk_dtype_t dtype, vint bytes) {
-  return (vfloat)(dtype == BRISK_BOOL ? bytes != 0 : bytes);
-}
-
-ALWAYS_INLINE vfloat splat_element(const brisk_patch_t* patch, bool is_byte, int64_t index) {
-  int32_t element = 0;
-  if (is_byte) return widen(patch->dtype, (vint){0} + ((const uint8_t*)patch->data)[index]);
-  memcpy(&element, (const float*)patch->data + index, sizeof element);
-  return (vfloat)((vint){0} + element);
-}
-
-ALWAYS_INLINE vfloat load_elements(const brisk_patch_t* patch, bool is_byte, int64_t index,
-                                   int count) {
-  if (!is_byte) return vload_up_to((const float*)patch->data + index, count);
-  vbyte bytes = {0};
-  const uint8_t* source = (const uint8_t*)patch->data + index;
-  if (count == LANES) {
-    memcpy(&bytes, source, LANES);
-  } else {
-    memcpy(&bytes, source, count);
-  }
-  return widen(patch->dtype, __builtin_convertvector(bytes, vint));
-}
-
-// Every store is a whole vector. The next one overwrites what is in excess.
-ALWAYS_INLINE void stage_rows(brisk_patch_t patch, bool is_byte, float* lanes) {
-  if (patch.row_stride == patch.columns * patch.column_stride) {
-    patch.columns *= patch.rows;
-    patch.rows = 1;
-  }
-  for (int64_t row = 0; row < patch.rows; row++, lanes += patch.columns) {
-    int64_t start = row * patch.row_stride;
-    if (patch.column_stride == 0) {
-      vfloat element = splat_element(&patch, is_byte, start);
-      for (int64_t i = 0; i < patch.columns; i += LANES) vstore(lanes + i, element);
-    } else if (patch.column_stride == 1) {
-      for (int64_t i = 0; i < patch.columns; i += LANES) {
-        int count = (int)brisk_min(LANES, patch.columns - i);
-        vstore(lanes + i, load_elements(&patch, is_byte, start + i, count));
-      }
-    } else {
-      for (int64_t i = 0; i < patch.columns; i++) {
-        vfloat element = splat_element(&patch, is_byte, start + i * patch.column_stride);
-        memcpy(lanes + i, &element, sizeof(float));
-      }
-    }
-  }
-}
-
-static void stage(const brisk_patch_t* patch, float* lanes) {
-  if (patch->dtype == BRISK_BOOL || patch->dtype == BRISK_UINT8) {
-    stage_rows(*patch, true, lanes);
-  } else {
-    stage_rows(*patch, false, lanes);
-  }
-}
-
-static void store_bools(const float* lanes, int64_t count, uint8_t* bools) {
-  int64_t i = 0;
-  for (; i + LANES <= count; i += LANES) {
-    vbyte bytes = __builtin_convertvector((vint)vload(lanes + i) & 1, vbyte);
-    memcpy(bools + i, &bytes, LANES);
-  }
-  vint rest = (vint)vload_first(lanes + i, (int)(count - i));
-  for (int lane = 0; i + lane < count; lane++) bools[i + lane] = rest[lane] & 1;
 }
 
 ALWAYS_INLINE vfloat combine(brisk_op_t combiner, vfloat a, vfloat b) {
@@ -202,8 +134,8 @@ static int32_t arg_extreme(brisk_op_t op, const float* line, int64_t length) {
 
 const brisk_lane_kernels_t ISA_SYMBOL(brisk_lane_kernels) = {
     ISA_SYMBOL(brisk_machine_run),
-    stage,
-    store_bools,
+    ISA_SYMBOL(brisk_stage),
+    ISA_SYMBOL(brisk_store_narrow),
     fold_columns,
     fold_rows,
     random_bits,

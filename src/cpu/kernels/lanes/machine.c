@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "cpu/kernels/lanes/functions.h"
 #include "cpu/kernels/lanes/vector_math.h"
+#include "cpu/kernels/narrow.h"
 
 // Half of the registers, which leaves room for the ops' own work. What is left of a tile after the
 // whole chunks goes in short ones, and then a vector at a time.
@@ -66,6 +67,7 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_LOGISTIC:
       case BRISK_LANE_ERF:
       case BRISK_LANE_FLOAT_TO_INT:
+      case BRISK_LANE_FLOAT_TO_INT8:
       case BRISK_LANE_SIN:
       case BRISK_LANE_COS:
       case BRISK_LANE_REM:
@@ -113,6 +115,8 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_INT_TO_BOOL: EACH((vint)a != 0);
       case BRISK_LANE_UINT_TO_FLOAT: EACH(__builtin_convertvector((vuint)a, vfloat));
       case BRISK_LANE_BOOL_TO_FLOAT: EACH((vint)a & (vint)vsplat(1));
+      case BRISK_LANE_ROUND_TO_FLOAT16: EACH(vfrom_float16(vto_float16(a)));
+      case BRISK_LANE_ROUND_TO_BFLOAT16: EACH(vround_to_bfloat16(a));
       default: __builtin_unreachable();
     }
   }

@@ -1,0 +1,37 @@
+// One form for products and convolutions, and the packing of its operands.
+#ifndef BRISK_CPU_KERNELS_INT8_PACK_H_
+#define BRISK_CPU_KERNELS_INT8_PACK_H_
+
+#include "base/integers.h"
+#include "cpu/kernels/dense.h"
+#include "cpu/kernels/int8/words.h"
+
+#define pack_a INT8_SYMBOL(brisk_int8_pack_a)
+#define pack_b INT8_SYMBOL(brisk_int8_pack_b)
+
+// A product is a convolution of one tap, whose images are the matrices of `a`, one line each.
+//
+// Packed, `a` has the padding that its windows reach, and whole words for each pixel. `b` is
+// [matrices, panels, 1 + depth, pitch] words. A panel's first row is what its sums start from,
+// which takes A_OFFSET out again.
+typedef struct {
+  brisk_geometry_t geometry;
+  int64_t matrices;  // of `b`: 1, or one for each image
+  bool a_transposed;
+  bool b_transposed;
+  bool gives_integers;
+  int64_t extents[BRISK_SPATIAL_AXES];  // of the packed `a`
+  int64_t pixel_words;
+  int64_t a_words;
+  int64_t depth;  // the words of one sum
+  int64_t rows;   // of the result, for each matrix
+  int64_t panels;
+  int64_t pitch;
+} form_t;
+
+static inline int64_t panel_words(const form_t* form) { return (1 + form->depth) * form->pitch; }
+
+void pack_a(const form_t* form, const int8_t* a, uint32_t* packed, brisk_pool_t* pool);
+void pack_b(const form_t* form, const int8_t* b, uint32_t* packed, brisk_pool_t* pool);
+
+#endif  // BRISK_CPU_KERNELS_INT8_PACK_H_

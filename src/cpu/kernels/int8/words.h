@@ -1,0 +1,67 @@
+// Both operands are packed into 32-bit words, each with as many terms of a sum as one instruction
+// multiplies in a lane. No sum ever passes through 16 bits, where it could saturate.
+#ifndef BRISK_CPU_KERNELS_INT8_WORDS_H_
+#define BRISK_CPU_KERNELS_INT8_WORDS_H_
+
+#include "cpu/kernels/vector.h"
+
+#if defined(BRISK_DOT_INSTRUCTIONS)
+#define INT8_SYMBOL(name) ISA_SYMBOL(name##_dot)
+#else
+#define INT8_SYMBOL(name) ISA_SYMBOL(name)
+#endif
+
+// term_t is a packed element of `a`, to which A_OFFSET has been added. vdot gives `sums` plus the
+// products of each lane's terms.
+#if (defined(BRISK_ISA_AVX512) && defined(__AVX512VNNI__)) || \
+    (defined(BRISK_ISA_AVX2) && defined(__AVXVNNI__))
+
+typedef uint8_t term_t;
+enum { A_OFFSET = 128 };  // VNNI takes one operand unsigned
+
+ALWAYS_INLINE vuint vdot(vuint sums, vuint a, vuint b) {
+#if defined(BRISK_ISA_AVX512)
+  return (vuint)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#else
+  return (vuint)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+#endif
+}
+
+#elif defined(BRISK_ISA_NEON) && defined(__ARM_FEATURE_DOTPROD)
+
+typedef int8_t term_t;
+enum { A_OFFSET = 0 };
+
+ALWAYS_INLINE vuint vdot(vuint sums, vuint a, vuint b) {
+  return (vuint)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
+}
+
+#elif defined(BRISK_ISA_AVX512) || defined(BRISK_ISA_AVX2)
+
+typedef int16_t term_t;
+enum { A_OFFSET = 0 };
+
+ALWAYS_INLINE vuint vdot(vuint sums, vuint a, vuint b) {
+#if defined(BRISK_ISA_AVX512)
+  return sums + (vuint)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#else
+  return sums + (vuint)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#endif
+}
+
+#else
+
+typedef int32_t term_t;
+enum { A_OFFSET = 0 };
+
+ALWAYS_INLINE vuint vdot(vuint sums, vuint a, vuint b) { return sums + a * b; }
+
+#endif
+
+enum {
+  WORD_TERMS = sizeof(uint32_t) / sizeof(term_t),
+  PANEL_VECTORS = VECTOR_REGISTERS == 32 ? 4 : 2,
+  PANEL_COLUMNS = PANEL_VECTORS * LANES,
+};
+
+#endif  // BRISK_CPU_KERNELS_INT8_WORDS_H_

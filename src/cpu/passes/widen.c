@@ -1,0 +1,125 @@
+#include "cpu/narrow.h"
+#include "cpu/passes/passes.h"
+#include "ir/builder.h"
+#include "ir/op_table.h"
+#include "passes/rewrite.h"
+
+static bool is_dense(const brisk_node_t* node) {
+  return node->op == BRISK_OP_DOT || brisk_node_family(node) == BRISK_FAMILY_WINDOW;
+}
+
+static bool sums_halves(const brisk_node_t* node) {
+  return node->op == BRISK_OP_LOOP_RESULT && brisk_dtype_is_half(node->type.dtype) &&
+         brisk_node_int(node, BRISK_RESULT_KIND) == BRISK_LOOP_SUM;
+}
+
+static bool wants_float32(const brisk_node_t* node) {
+  bool combines = is_dense(node) || brisk_node_family(node) == BRISK_FAMILY_REDUCTION ||
+                  node->op == BRISK_OP_SCATTER_ADD || node->op == BRISK_OP_ARGMAX ||
+                  node->op == BRISK_OP_ARGMIN;
+  return combines && brisk_dtype_is_half(brisk_node_input_type(node, 0)->dtype);
+}
+
+bool brisk_cpu_needs_widening(const brisk_graph_t* graph) {
+  for (int value = 0; value < graph->nodes.count; value++) {
+    const brisk_node_t* node = graph->nodes.at[value];
+    if (wants_float32(node) || sums_halves(node)) return true;
+    if (node->body && brisk_cpu_needs_widening(node->body)) return true;
+  }
+  return false;
+}
+
+// The outputs that are summed over the turns become float32.
+static brisk_value_t widen_loop(const brisk_graph_t* source, brisk_graph_t* graph,
+                                const brisk_node_t* draft) {
+  brisk_node_t loop = *draft;
+  loop.body = NULL;
+  brisk_graph_fail(graph, brisk_cpu_widen(draft->body, &loop.body));
+  if (!loop.body) return BRISK_NO_VALUE;
+  for (int value = draft->value; value < source->nodes.count; value++) {
+    const brisk_node_t* result = source->nodes.at[value];
+    if (!sums_halves(result) || result->inputs[0]->value != draft->value) continue;
+    const brisk_node_t** output =
+        &loop.body->outputs.at[brisk_node_int(result, BRISK_RESULT_INDEX)];
+    *output = brisk_graph_node(loop.body,
+                               brisk_build_convert(loop.body, (*output)->value, BRISK_FLOAT32));
+  }
+  brisk_graph_fail(graph, brisk_graph_take_status(loop.body));
+  brisk_value_t value = brisk_graph_append(graph, &loop);
+  brisk_graph_destroy(loop.body);
+  return value;
+}
+
+static brisk_value_t widen_node(void* context, brisk_graph_t* graph, const brisk_node_t* draft) {
+  if (draft->body) return widen_loop(context, graph, draft);
+  if (draft->op == BRISK_OP_LOOP_RESULT) {
+    return brisk_build_convert(graph, brisk_graph_append(graph, draft), draft->type.dtype);
+  }
+  if (!wants_float32(draft)) return brisk_graph_append(graph, draft);
+  brisk_value_t inputs[3];
+  for (int i = 0; i < draft->input_count; i++) {
+    inputs[i] = draft->inputs[i]->value;
+    if (!brisk_dtype_is_half(brisk_node_input_type(draft, i)->dtype)) continue;
+    inputs[i] = brisk_build_convert(graph, inputs[i], BRISK_FLOAT32);
+  }
+  return brisk_build_convert(graph, brisk_graph_append_like(graph, draft, inputs),
+                             draft->type.dtype);
+}
+
+brisk_status_t brisk_cpu_widen(const brisk_graph_t* source, brisk_graph_t** result) {
+  return brisk_graph_rewrite(source, widen_node, (void*)source, result);
+}
+
+// The value that `node` widens, under the same views. BRISK_NO_VALUE if there is none.
+static brisk_value_t narrow_form(brisk_graph_t* graph, const brisk_node_t* node) {
+  if (brisk_node_widens(node)) return node->inputs[0]->value;
+  if (brisk_node_family(node) != BRISK_FAMILY_VIEW) return BRISK_NO_VALUE;
+  brisk_value_t input = narrow_form(graph, node->inputs[0]);
+  return input == BRISK_NO_VALUE ? input : brisk_graph_append_like(graph, node, &input);
+}
+
+// The two gradients of a layer follow each other, and may as well share what they both read.
+static const brisk_node_t* shared_with(const brisk_node_t* previous, brisk_value_t narrow) {
+  for (int i = 0; previous && i < previous->input_count; i++) {
+    const brisk_node_t* operand = previous->inputs[i];
+    if (!brisk_node_widens(operand) || brisk_node_widens_int8(operand)) continue;
+    if (operand->inputs[0]->value == narrow) return operand;
+  }
+  return NULL;
+}
+
+static brisk_value_t unshare_node(void* context, brisk_graph_t* graph, const brisk_node_t* draft) {
+  const brisk_node_t** last_dense = (const brisk_node_t**)context;
+  const brisk_node_t* inputs[3];
+  if (draft->input_count > 3) return brisk_graph_append(graph, draft);
+  for (int i = 0; i < draft->input_count; i++) {
+    inputs[i] = draft->inputs[i];
+    if (!is_dense(draft) && !brisk_node_widens(inputs[i])) continue;
+    brisk_value_t narrow = narrow_form(graph, inputs[i]);
+    if (narrow == BRISK_NO_VALUE) continue;
+    const brisk_node_t* shared = is_dense(draft) ? shared_with(*last_dense, narrow) : NULL;
+    brisk_dtype_t dtype = inputs[i]->type.dtype;
+    inputs[i] =
+        shared ? shared : brisk_graph_node(graph, brisk_build_convert(graph, narrow, dtype));
+  }
+  if (graph->status) return BRISK_NO_VALUE;
+  brisk_node_t node = *draft;
+  node.inputs = inputs;
+  brisk_value_t value = brisk_graph_append(graph, &node);
+  if (is_dense(draft)) *last_dense = brisk_graph_node(graph, value);
+  return value;
+}
+
+brisk_status_t brisk_cpu_unshare_widenings(const brisk_graph_t* source, brisk_graph_t** result) {
+  const brisk_node_t* last_dense = NULL;
+  return brisk_graph_rewrite(source, unshare_node, (void*)&last_dense, result);
+}
+
+brisk_value_t brisk_pass_to_body(brisk_graph_t* outer, brisk_graph_t* body, brisk_value_t value,
+                                 brisk_value_t* input) {
+  const brisk_node_t* node = brisk_graph_node(outer, value);
+  const brisk_node_t* passed = brisk_node_widens_int8(node) ? node->inputs[0] : node;
+  *input = passed->value;
+  brisk_value_t parameter = brisk_graph_parameter(body, &passed->type);
+  return passed == node ? parameter : brisk_build_convert(body, parameter, node->type.dtype);
+}

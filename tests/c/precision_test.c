@@ -1,0 +1,271 @@
+// The 16-bit floats and int8 on the tuned kernels, bit for bit against the reference loops.
+#include <math.h>
+#include <stdlib.h>
+
+#include "cpu/device.h"
+#include "cpu/program.h"
+#include "passes/rewrite.h"
+#include "random_graph.h"
+
+static const brisk_dtype_t halves[] = {BRISK_FLOAT16, BRISK_BFLOAT16};
+
+static brisk_value_t product(brisk_graph_t* graph, brisk_value_t a, brisk_value_t b) {
+  brisk_ints_t attributes[] = {BRISK_NO_INTS, BRISK_NO_INTS, BRISK_INTS(1), BRISK_INTS(0)};
+  return brisk_graph_apply(graph, BRISK_OP_DOT, (brisk_value_t[]){a, b}, 2, attributes, 4);
+}
+
+// Every seventh bit pattern is widened. Narrowed are the ties beside it, and their neighbours.
+static void test_conversions_round_to_nearest_even(void** state) {
+  (void)state;
+  enum { COUNT = 0x10000 / 7 };
+  for (int i = 0; i < BRISK_COUNT_OF(halves); i++) {
+    trial_t trial = trial_begin();
+    brisk_value_t narrow = integer_input(&trial, TYPE(halves[i], COUNT), 0, 0);
+    brisk_value_t wide = integer_input(&trial, F32(COUNT, 3), 0, 0);
+    for (int j = 0; j < COUNT; j++) {
+      bool is_denormal = halves[i] == BRISK_BFLOAT16 && (7 * j & 0x7f80) == 0;
+      uint16_t pair[] = {is_denormal ? 0x80 : 7 * j, is_denormal ? 0x81 : 7 * j + 1};
+      tensor_t ends = {{.dtype = halves[i]}, pair};
+      ((uint16_t*)trial.inputs[0].data)[j] = pair[0];
+      float tie = (float)((tensor_get(&ends, 0) + tensor_get(&ends, 1)) / 2);
+      float* row = (float*)trial.inputs[1].data + (ptrdiff_t)3 * j;
+      row[0] = nextafterf(tie, 0);
+      row[1] = tie;
+      row[2] = nextafterf(tie, 2 * tie);
+    }
+    // NaNs that rounding alone would turn into an infinity, and into zero.
+    ((uint32_t*)trial.inputs[1].data)[0] = 0x7f800001;
+    ((uint32_t*)trial.inputs[1].data)[1] = 0x7fffffff;
+    brisk_graph_output(trial.graph, brisk_build_convert(trial.graph, narrow, BRISK_FLOAT32));
+    brisk_graph_output(trial.graph, brisk_build_convert(trial.graph, wide, halves[i]));
+    expect_devices_agree(&trial, 0);
+  }
+}
+
+// A random graph's sums are exact in float32, so each result is rounded just once.
+static trial_t in_bfloat16(trial_t wide) {
+  trial_t trial = trial_begin();
+  brisk_graph_t* graph = trial.graph;
+  brisk_value_t* mapped = calloc(wide.graph->nodes.count, sizeof *mapped);
+  assert_non_null(mapped);
+  for (int value = 0; value < wide.graph->nodes.count; value++) {
+    const brisk_node_t* node = wide.graph->nodes.at[value];
+    brisk_type_t type = node->type;
+    if (type.dtype == BRISK_FLOAT32) type.dtype = BRISK_BFLOAT16;
+    brisk_value_t inputs[MAX_TENSORS];
+    for (int i = 0; i < node->input_count; i++) inputs[i] = mapped[node->inputs[i]->value];
+    mapped[value] =
+        node->op == BRISK_OP_PARAMETER
+            ? integer_input(&trial, &type, -3, 3)
+            : brisk_build_convert(graph, brisk_graph_append_like(graph, node, inputs), type.dtype);
+  }
+  expect_ok(brisk_graph_connect_like(graph, wide.graph, mapped));
+  free(mapped);
+  trial_end(&wide);
+  return trial;
+}
+
+static void test_random_graphs_in_bfloat16(void** state) {
+  (void)state;
+  for (int round = 0; round < 200; round++) {
+    brisk_ints_t sizes = round % 8 ? BRISK_INTS(1, 2, 3, 4, 5, 8) : BRISK_INTS(1, 7, 16, 33, 300);
+    trial_t trial = in_bfloat16(random_graph(20, sizes, round % 3 == 0));
+    expect_devices_agree(&trial, 0);
+  }
+}
+
+// In bfloat16 itself, a sum of ones would stop at 256.
+static void test_a_sum_over_turns_is_kept_in_float32(void** state) {
+  (void)state;
+  enum { TURNS = 1000 };
+  trial_t trial = trial_begin();
+  brisk_value_t ones = integer_input(&trial, TYPE(BRISK_BFLOAT16, TURNS, 2), 1, 1);
+  brisk_graph_t* body = NULL;
+  expect_ok(brisk_graph_create(&body));
+  brisk_graph_output(body, brisk_graph_parameter(body, TYPE(BRISK_BFLOAT16, 2)));
+  brisk_ints_t attributes[] = {BRISK_INTS(TURNS), BRISK_INTS(1), BRISK_INTS(false)};
+  brisk_value_t scan =
+      brisk_graph_apply_body(trial.graph, BRISK_OP_SCAN, body, &ones, 1, attributes, 3);
+  brisk_graph_destroy(body);
+  brisk_graph_output(trial.graph, brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_SUM, 0));
+  brisk_graph_output(trial.graph,
+                     brisk_build_loop_result(trial.graph, scan, BRISK_LOOP_OUTPUTS, 0));
+  for (brisk_device_t* const* device = tuned_devices(); *device; device++) {
+    outcome_t outcome = trial_run(&trial, *device);
+    assert_int_equal(tensor_get(&outcome.tensors[0], 1), TURNS);
+    assert_int_equal(tensor_get(&outcome.tensors[1], 2 * TURNS - 1), 1);
+    outcome_free(&outcome);
+  }
+  trial_end(&trial);
+}
+
+static size_t memory_of(const brisk_graph_t* graph) {
+  brisk_program_t* program = NULL;
+  expect_ok(brisk_program_compile(device_for("generic", 1), graph, &program));
+  size_t bytes = ((const brisk_cpu_program_t*)program)->memory_bytes;
+  brisk_program_destroy(program);
+  return bytes;
+}
+
+static size_t memory_for_gradients(brisk_dtype_t dtype, int64_t rows) {
+  enum { LAYERS = 24, WIDTH = 32 };
+  brisk_graph_t* graph = NULL;
+  expect_ok(brisk_graph_create(&graph));
+  brisk_value_t weights[LAYERS];
+  brisk_value_t x = brisk_graph_parameter(graph, TYPE(dtype, rows, WIDTH));
+  for (int i = 0; i < LAYERS; i++) {
+    weights[i] = brisk_graph_parameter(graph, F32(WIDTH, WIDTH));
+    x = product(graph, x, brisk_build_convert(graph, weights[i], dtype));
+    x = brisk_graph_unary(graph, BRISK_OP_RELU, x);
+  }
+  brisk_value_t gradients[LAYERS];
+  brisk_graph_gradient(graph, brisk_build(graph, BRISK_OP_REDUCE_SUM, x, BRISK_INTS(0, 1)), weights,
+                       LAYERS, gradients);
+  for (int i = 0; i < LAYERS; i++) brisk_graph_output(graph, gradients[i]);
+  size_t bytes = memory_of(graph);
+  brisk_graph_destroy(graph);
+  return bytes;
+}
+
+// A prime number of rows cannot be split, so the two run alike.
+static void test_activations_wait_for_the_backward_pass_in_16_bits(void** state) {
+  (void)state;
+  enum { ROWS = 10007 };
+  size_t wide = memory_for_gradients(BRISK_FLOAT32, ROWS);
+  for (int i = 0; i < BRISK_COUNT_OF(halves); i++) {
+    assert_in_range(memory_for_gradients(halves[i], ROWS), 0, wide * 6 / 10);
+  }
+}
+
+// Often the extremes alone, which is where a sum of two products would saturate 16 bits.
+static brisk_value_t int8_input(trial_t* trial, brisk_type_t type, brisk_dtype_t wide) {
+  type.dtype = BRISK_INT8;
+  brisk_value_t bytes = integer_input(trial, &type, INT8_MIN, INT8_MAX);
+  int64_t extremes = random_between(0, 1) ? brisk_type_elements(&type) : 0;
+  for (int64_t i = 0; i < extremes; i++) {
+    tensor_set(last_input(trial), i, random_between(0, 3) ? INT8_MIN : INT8_MAX);
+  }
+  return brisk_build_convert(trial->graph, bytes, wide);
+}
+
+static void expect_exact_with_and_without_dot_instructions(trial_t* trial) {
+  static const char* const isas[] = {"avx2", "avx512", "neon"};
+  outcome_t expected = trial_run(trial, reference_device());
+  for (int i = 0; i < BRISK_COUNT_OF(isas); i++) {
+    if (!device_for(isas[i], 1)) continue;
+    brisk_device_t* device = NULL;
+    expect_ok(brisk_cpu_device_create(&(brisk_cpu_options_t){isas[i], 1, true}, &device));
+    outcome_t actual = trial_run(trial, device);
+    expect_close(trial, isas[i], &expected, &actual, 0, 0);
+    outcome_free(&actual);
+    brisk_device_close(device);
+  }
+  outcome_free(&expected);
+  expect_devices_agree(trial, 0);
+}
+
+static int64_t one_of(brisk_ints_t choices) {
+  return choices.at[random_between(0, choices.count - 1)];
+}
+
+static void test_int8_products_below_at_and_above_a_tile(void** state) {
+  (void)state;
+  for (int round = 0; round < 120; round++) {
+    int64_t batch = round % 5 ? 1 : 3;
+    int64_t m = one_of(BRISK_INTS(1, 2, 3, 6, 7, 8, 9, 25, 250));
+    int64_t n = one_of(BRISK_INTS(1, 4, 7, 16, 17, 33, 48, 64, 65, 130));
+    int64_t k = one_of(m * n > 2000 ? BRISK_INTS(1, 4, 7) : BRISK_INTS(2, 3, 5, 32, 70));
+    bool flips_a = random_between(0, 1);
+    bool flips_b = random_between(0, 1);
+    brisk_dtype_t wide = round % 2 ? BRISK_INT32 : BRISK_FLOAT32;
+    trial_t trial = trial_begin();
+    brisk_value_t operands[2];
+    operands[0] = int8_input(&trial, *F32(batch, flips_a ? k : m, flips_a ? m : k), wide);
+    operands[1] = int8_input(&trial, *F32(batch, flips_b ? n : k, flips_b ? k : n), wide);
+    brisk_ints_t attributes[] = {BRISK_INTS(0), BRISK_INTS(0), BRISK_INTS(flips_a ? 1 : 2),
+                                 BRISK_INTS(flips_b ? 2 : 1)};
+    brisk_graph_output(trial.graph,
+                       brisk_graph_apply(trial.graph, BRISK_OP_DOT, operands, 2, attributes, 4));
+    if (round % 3 == 0) brisk_graph_output(trial.graph, operands[0]);
+    expect_exact_with_and_without_dot_instructions(&trial);
+  }
+}
+
+static void test_long_int8_sums_wrap_only_in_int32(void** state) {
+  (void)state;
+  for (int round = 0; round < 3; round++) {
+    int64_t terms = round == 0 ? 131071 : 1 << 18;
+    trial_t trial = trial_begin();
+    brisk_value_t operands[2];
+    for (int i = 0; i < 2; i++) {
+      operands[i] = brisk_build_convert(
+          trial.graph,
+          integer_input(&trial, TYPE(BRISK_INT8, i ? terms : 1, i ? 1 : terms), -128, -128),
+          round == 1 ? BRISK_INT32 : BRISK_FLOAT32);
+    }
+    brisk_graph_output(trial.graph, product(trial.graph, operands[0], operands[1]));
+    expect_exact_with_and_without_dot_instructions(&trial);
+  }
+}
+
+static void test_int8_convolutions(void** state) {
+  (void)state;
+  for (int round = 0; round < 80; round++) {
+    int spatial = (int)random_between(1, 3);
+    int64_t groups = round % 10 ? 1 : 2;
+    brisk_type_t x = {.rank = spatial + 2, .shape = {random_between(1, 2)}};
+    brisk_type_t filter = {.rank = spatial + 2};
+    brisk_axes_t sliding[BRISK_WINDOW_GROUPS] = {0};
+    for (int i = 0; i < spatial; i++) {
+      int64_t dilation = random_between(1, 2);
+      filter.shape[i] = random_between(1, spatial == 3 ? 2 : 3);
+      x.shape[i + 1] = (filter.shape[i] - 1) * dilation + random_between(3, 15 / spatial - 2);
+      brisk_axes_push(&sliding[BRISK_WINDOW_STRIDE], random_between(1, 3));
+      brisk_axes_push(&sliding[BRISK_WINDOW_LOW], random_between(-1, 3));
+      brisk_axes_push(&sliding[BRISK_WINDOW_HIGH], random_between(-1, 2));
+      brisk_axes_push(&sliding[BRISK_WINDOW_DILATION], dilation);
+    }
+    filter.shape[spatial] = one_of(BRISK_INTS(1, 3, 4, 8));
+    filter.shape[spatial + 1] = groups * one_of(BRISK_INTS(1, 5, 16, round % 4 ? 17 : 66));
+    x.shape[spatial + 1] = groups * filter.shape[spatial];
+    brisk_ints_t attributes[] = {[BRISK_WINDOW_GROUPS] = BRISK_INTS(groups)};
+    for (int i = 0; i < BRISK_WINDOW_GROUPS; i++) attributes[i] = brisk_axes_list(&sliding[i]);
+    trial_t trial = trial_begin();
+    brisk_value_t operands[2];
+    operands[0] = int8_input(&trial, x, BRISK_FLOAT32);
+    operands[1] = int8_input(&trial, filter, BRISK_FLOAT32);
+    brisk_graph_output(trial.graph,
+                       brisk_graph_apply(trial.graph, BRISK_OP_CONV, operands, 2, attributes, 5));
+    expect_exact_with_and_without_dot_instructions(&trial);
+  }
+}
+
+// Only a tuned kernel prepares its weights, and int32 has no other.
+static void test_a_split_batch_still_multiplies_in_int8(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_value_t x = int8_input(&trial, *F32(4800, 3), BRISK_INT32);
+  brisk_value_t weights = int8_input(&trial, *F32(3, 16), BRISK_INT32);
+  brisk_graph_output(trial.graph, product(trial.graph, x, weights));
+  brisk_program_t* program = NULL;
+  expect_ok(brisk_program_compile(device_for("generic", 1), trial.graph, &program));
+  const brisk_cpu_program_t* body = ((const brisk_cpu_program_t*)program)->first_body;
+  assert_true(body && body->prepared_bytes > 0);
+  assert_int_equal(((const brisk_cpu_program_t*)program)->step_count, 1);
+  brisk_program_destroy(program);
+  expect_exact_with_and_without_dot_instructions(&trial);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_conversions_round_to_nearest_even),
+      cmocka_unit_test(test_random_graphs_in_bfloat16),
+      cmocka_unit_test(test_a_sum_over_turns_is_kept_in_float32),
+      cmocka_unit_test(test_activations_wait_for_the_backward_pass_in_16_bits),
+      cmocka_unit_test(test_int8_products_below_at_and_above_a_tile),
+      cmocka_unit_test(test_long_int8_sums_wrap_only_in_int32),
+      cmocka_unit_test(test_int8_convolutions),
+      cmocka_unit_test(test_a_split_batch_still_multiplies_in_int8),
+  };
+  return cmocka_run_group_tests(tests, NULL, close_devices);
+}
