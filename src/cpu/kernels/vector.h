@@ -177,8 +177,17 @@ ALWAYS_INLINE void vstore_first(void* target, vfloat v, int count) {
 #endif
 
 // Unlike the hardware's, these give NaN when either operand is NaN.
+#if defined(BRISK_ISA_AVX512) && !defined(BRISK_SIMDE)
+ALWAYS_INLINE vfloat vmax(vfloat a, vfloat b) {
+  return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+}
+ALWAYS_INLINE vfloat vmin(vfloat a, vfloat b) {
+  return _mm512_mask_min_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+}
+#else
 ALWAYS_INLINE vfloat vmax(vfloat a, vfloat b) { return vselect((a > b) | (a != a), a, b); }
 ALWAYS_INLINE vfloat vmin(vfloat a, vfloat b) { return vselect((a < b) | (a != a), a, b); }
+#endif
 
 // For a `count` that is nearly always LANES, where a masked access would be the slower.
 ALWAYS_INLINE vfloat vload_up_to(const void* source, int count) {

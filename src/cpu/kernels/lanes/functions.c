@@ -20,7 +20,6 @@ void ISA_SYMBOL(brisk_apply_function)(brisk_opcode_t opcode, float* lanes, const
     case BRISK_LANE_ELU: EACH_VECTOR(velu(a));
     case BRISK_LANE_FLOOR: EACH_VECTOR(vfloor(a));
     case BRISK_LANE_CEIL: EACH_VECTOR(-vfloor(-a));
-    case BRISK_LANE_ROUND: EACH_VECTOR(vround(a));
     case BRISK_LANE_EXP: EACH_VECTOR(vexp(a));
     case BRISK_LANE_EXPM1: EACH_VECTOR(vexpm1(a));
     case BRISK_LANE_LOG: EACH_VECTOR(vlog(a));
@@ -29,9 +28,6 @@ void ISA_SYMBOL(brisk_apply_function)(brisk_opcode_t opcode, float* lanes, const
     case BRISK_LANE_LOGISTIC: EACH_VECTOR(1 / (1 + vexp(-a)));
     case BRISK_LANE_ERF: EACH_VECTOR(verf(a));
     case BRISK_LANE_FLOAT_TO_INT: EACH_VECTOR(vtruncate(a));
-    case BRISK_LANE_FLOAT_TO_INT8:
-      EACH_VECTOR(
-          __builtin_convertvector(vselect(a == a, vclamp(a, INT8_MIN, INT8_MAX), vsplat(0)), vint));
     case BRISK_LANE_SIN: EACH_LANE(sinf(lanes[i]));
     case BRISK_LANE_COS: EACH_LANE(cosf(lanes[i]));
     case BRISK_LANE_REM: EACH_LANE(fmodf(lanes[i], operand[i]));

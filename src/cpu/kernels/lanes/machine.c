@@ -53,12 +53,12 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_ABS: EACH(vabs(a));
       case BRISK_LANE_SIGN: EACH(vselect(vabs(a) > 0, vcopysign(vsplat(1), a), a));
       case BRISK_LANE_RELU: EACH(vgreater(vsplat(0), a) + 0.0F);  // the sum makes 0 of -0
+      case BRISK_LANE_ROUND: EACH(vround(a));
       case BRISK_LANE_SQRT: EACH(vsqrt(a));
       case BRISK_LANE_RSQRT: EACH(1 / vsqrt(a));
       case BRISK_LANE_ELU:
       case BRISK_LANE_FLOOR:
       case BRISK_LANE_CEIL:
-      case BRISK_LANE_ROUND:
       case BRISK_LANE_EXP:
       case BRISK_LANE_EXPM1:
       case BRISK_LANE_LOG:
@@ -67,7 +67,6 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_LOGISTIC:
       case BRISK_LANE_ERF:
       case BRISK_LANE_FLOAT_TO_INT:
-      case BRISK_LANE_FLOAT_TO_INT8:
       case BRISK_LANE_SIN:
       case BRISK_LANE_COS:
       case BRISK_LANE_REM:
@@ -115,6 +114,7 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_INT_TO_BOOL: EACH((vint)a != 0);
       case BRISK_LANE_UINT_TO_FLOAT: EACH(__builtin_convertvector((vuint)a, vfloat));
       case BRISK_LANE_BOOL_TO_FLOAT: EACH((vint)a & (vint)vsplat(1));
+      case BRISK_LANE_FLOAT_TO_INT8: EACH(vtruncate_to_int8(a));
       case BRISK_LANE_ROUND_TO_FLOAT16: EACH(vfrom_float16(vto_float16(a)));
       case BRISK_LANE_ROUND_TO_BFLOAT16: EACH(vround_to_bfloat16(a));
       default: __builtin_unreachable();

@@ -33,10 +33,18 @@ ALWAYS_INLINE vfloat vpolynomial(vfloat x, const float* coefficients, int count)
   return total;
 }
 
-// From 2^23 up a float has no fraction, so adding that much rounds.
 ALWAYS_INLINE vfloat vround(vfloat x) {
+#if defined(BRISK_ISA_AVX512) && !defined(BRISK_SIMDE)
+  return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(BRISK_ISA_AVX2)
+  return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(BRISK_ISA_NEON)
+  return vrndnq_f32(x);
+#else
+  // From 2^23 up a float has no fraction, so adding that much rounds.
   vfloat magnitude = vabs(x);
   return vselect(magnitude < 0x1p23F, vcopysign(magnitude + 0x1p23F - 0x1p23F, x), x);
+#endif
 }
 
 ALWAYS_INLINE vfloat vfloor(vfloat x) {
@@ -48,6 +56,11 @@ ALWAYS_INLINE vfloat vfloor(vfloat x) {
 ALWAYS_INLINE vint vtruncate(vfloat x) {
   vint inside = __builtin_convertvector(vselect(vabs(x) < 0x1p31F, x, vsplat(0)), vint);
   return inside | ((x >= 0x1p31F) & INT32_MAX) | ((x <= -0x1p31F) & INT32_MIN);
+}
+
+ALWAYS_INLINE vint vtruncate_to_int8(vfloat x) {
+  vfloat inside = (vfloat)((vint)vclamp(x, INT8_MIN, INT8_MAX) & (x == x));
+  return __builtin_convertvector(inside, vint);
 }
 
 ALWAYS_INLINE vfloat vpower_of_two(vint exponent) {
