@@ -10,7 +10,8 @@ typedef enum {
   BRISK_OP_CONSTANT,   // made by brisk_graph_constant
   BRISK_OP_IOTA,       // (; dtype, shape, axis): each element's index along the axis
   // (key: uint32[2]; shape) -> uint32. Element i is the two words of Threefry-2x32-20 at counter i,
-  // xored, so it is the same on every device and at every thread count.
+  // xored, so it is the same on every device and at every thread count. A key with a third word
+  // skips that many whole results.
   BRISK_OP_RANDOM_BITS,
 
   // Elementwise (x).
@@ -117,6 +118,11 @@ typedef enum {
   // is the gradient for input i + 1. It is an error if y needs one for any other value.
   BRISK_OP_CUSTOM_GRADIENT,
   BRISK_OP_LOOP_RESULT,  // (loop; kind, index), the only use of a loop's own value
+
+  // These are for libbrisk's own use, when it shares a program out among replicas.
+  BRISK_OP_REPLICA_ID,  // () -> int32 scalar
+  BRISK_OP_ALL_SUM,     // (x): over the replicas
+  BRISK_OP_ALL_GATHER,  // (x; replicas): that of each replica, along a new first axis
 } brisk_op_t;
 
 typedef enum {

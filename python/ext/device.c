@@ -75,7 +75,9 @@ static PyObject* compile(PyObject* Py_UNUSED(module), PyObject* arguments) {
   brisk_program_t* program = NULL;
   int batch_count = INT_MAX;
   if (!PyArg_ParseTuple(arguments, "O&O&|i", to_device, &device, to_graph, &graph, &batch_count) ||
-      raised(brisk_step_compile(device, graph, batch_count < 0 ? 0 : batch_count, &program))) {
+      raised(brisk_step_compile(
+          device, graph, &(brisk_step_options_t){.batch_count = batch_count < 0 ? 0 : batch_count},
+          &program))) {
     return NULL;
   }
   PyObject* capsule = PyCapsule_New(program, PROGRAM_CAPSULE, destroy_program);

@@ -1,12 +1,11 @@
 #include "device/device.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/allocator.h"
 #include "ir/type.h"
-#include "passes/simplify.h"
+#include "passes/shard/shard.h"
 
 void brisk_device_close(brisk_device_t* device) {
   if (device) device->methods->close(device);
@@ -54,40 +53,6 @@ brisk_status_t brisk_buffer_write(brisk_buffer_t* buffer, const void* data, size
 brisk_status_t brisk_buffer_read(const brisk_buffer_t* buffer, void* data, size_t bytes) {
   BRISK_TRY(check_transfer(buffer, data, bytes));
   return bytes ? buffer->device->methods->read_buffer(buffer, data) : BRISK_OK;
-}
-
-static brisk_port_t* describe_ports(const brisk_graph_t* graph) {
-  int parameter_count = graph->parameters.count;
-  brisk_port_t* ports = brisk_allocate(parameter_count + graph->outputs.count, sizeof *ports);
-  for (int i = 0; ports && i < parameter_count; i++) {
-    ports[i] = (brisk_port_t){graph->parameters.at[i]->type, graph->updates.at[i] != NULL};
-  }
-  for (int i = 0; ports && i < graph->outputs.count; i++) {
-    ports[parameter_count + i] = (brisk_port_t){graph->outputs.at[i]->type, true};
-  }
-  return ports;
-}
-
-brisk_status_t brisk_program_compile(brisk_device_t* device, const brisk_graph_t* graph,
-                                     brisk_program_t** program) {
-  return brisk_step_compile(device, graph, INT_MAX, program);
-}
-
-brisk_status_t brisk_step_compile(brisk_device_t* device, const brisk_graph_t* graph,
-                                  int batch_count, brisk_program_t** program) {
-  BRISK_TRY(brisk_graph_verify(graph));
-  brisk_graph_t* simplified = NULL;
-  BRISK_TRY(brisk_graph_simplify(graph, &simplified));
-  brisk_port_t* ports = describe_ports(graph);
-  brisk_status_t status = ports ? device->methods->compile(device, simplified, batch_count, program)
-                                : brisk_out_of_memory("a program");
-  brisk_graph_destroy(simplified);
-  if (status) {
-    brisk_free(ports);
-    return status;
-  }
-  **program = (brisk_program_t){device, graph->parameters.count, graph->outputs.count, ports};
-  return BRISK_OK;
 }
 
 void brisk_program_destroy(brisk_program_t* program) {
@@ -162,4 +127,17 @@ brisk_status_t brisk_program_run(const brisk_program_t* program, brisk_buffer_t*
   brisk_call_t call = {program, arguments, results};
   BRISK_TRY(brisk_call_check(&call, argument_count, result_count));
   return brisk_call_run(&call);
+}
+
+brisk_rows_t brisk_call_rows(const brisk_call_t* call, const brisk_buffer_t* batch) {
+  const brisk_program_t* program = call->program;
+  const brisk_peers_t* peers = program->device->peers;
+  brisk_rows_t all = {0, batch->type.shape[0]};
+  if (!peers) return all;
+  for (int i = 0; i < program->parameter_count; i++) {
+    if (call->arguments[i] == batch && !program->ports[i].is_split) return all;
+  }
+  int64_t share = brisk_share_rows(all.count, peers->count);
+  int64_t first = brisk_min(peers->rank * share, all.count);
+  return (brisk_rows_t){first, brisk_min(share, all.count - first)};
 }

@@ -1,13 +1,14 @@
-// The interface that each device implements. device.c stands between it and <brisk/device.h>: it
-// checks every argument and runs the shared passes, so a device sees only valid calls.
+// The interface that each device implements. This folder stands between it and <brisk/device.h>:
+// it checks every argument and runs the shared passes, so a device sees only valid calls.
 //
 // A device's own structs start with brisk_device, brisk_buffer and brisk_program. It allocates
-// them; device.c fills them in.
+// them; this folder fills in the last two.
 #ifndef BRISK_DEVICE_DEVICE_H_
 #define BRISK_DEVICE_DEVICE_H_
 
 #include "base/pool.h"
 #include "brisk/device.h"
+#include "device/peers.h"
 #include "ir/graph.h"
 
 // Writes a buffer's new contents to `data`, which is host memory of the buffer's size.
@@ -20,6 +21,17 @@ typedef struct {
 } brisk_call_t;
 
 typedef struct {
+  // Only this many leading arguments are new in each run. The others are weights, so a device may
+  // keep what it makes of them until they are written.
+  int batch_count;
+  // The chips or processes that share the batch's rows, by number. With none, the first runs alone.
+  brisk_ints_t replicas;
+  // Above 1, a run makes that many steps: see brisk_graph_repeat.
+  int turns;
+  bool stacks_outputs;
+} brisk_step_options_t;
+
+typedef struct {
   void (*close)(brisk_device_t* device);
 
   brisk_status_t (*create_buffer)(brisk_device_t* device, const brisk_type_t* type,
@@ -29,10 +41,9 @@ typedef struct {
   brisk_status_t (*fill_buffer)(brisk_buffer_t* buffer, brisk_fill_fn* fill, void* context);
   brisk_status_t (*read_buffer)(const brisk_buffer_t* buffer, void* data);
 
-  // `graph` is simplified and verified, and gone after the call. For `batch_count`, see
-  // brisk_step_compile.
-  brisk_status_t (*compile)(brisk_device_t* device, const brisk_graph_t* graph, int batch_count,
-                            brisk_program_t** program);
+  // `graph` is verified, and simplified, sharded and repeated already. It is gone after the call.
+  brisk_status_t (*compile)(brisk_device_t* device, const brisk_graph_t* graph,
+                            const brisk_step_options_t* options, brisk_program_t** program);
   void (*destroy_program)(brisk_program_t* program);
   brisk_status_t (*run)(const brisk_call_t* call);
 } brisk_device_methods_t;
@@ -41,6 +52,12 @@ struct brisk_device {
   const brisk_device_methods_t* methods;
   brisk_pool_t* pool;  // for all work on the host, so that input and kernels never compete
   char description[96];
+  // Replicas are either processes, which whoever opened the device may connect, or its own chips.
+  const brisk_peers_t* peers;
+  int chips;
+  // A device that runs apart from the host is kept busy by dispatches of about this much work.
+  // 0 for one that has finished when `run` returns.
+  double dispatch_flops;
 };
 
 struct brisk_buffer {
@@ -52,6 +69,7 @@ struct brisk_buffer {
 typedef struct {
   brisk_type_t type;
   bool is_written;
+  bool is_split;  // among the replicas, by rows
 } brisk_port_t;
 
 struct brisk_program {
@@ -59,12 +77,21 @@ struct brisk_program {
   int parameter_count;
   int output_count;
   brisk_port_t* ports;  // the parameters, then the outputs
+  int turns_worth_joining;
 };
 
-// Like brisk_program_compile, with a hint: only the first `batch_count` arguments are new in each
-// run. The others are weights, so a device may keep what it makes of them until they are written.
+// Like brisk_program_compile, for a step that runs on batch after batch.
 BRISK_MUST_USE brisk_status_t brisk_step_compile(brisk_device_t* device, const brisk_graph_t* graph,
-                                                 int batch_count, brisk_program_t** program);
+                                                 const brisk_step_options_t* options,
+                                                 brisk_program_t** program);
+
+typedef struct {
+  int64_t first;
+  int64_t count;
+} brisk_rows_t;
+
+// The rows of one of its arguments that this process must fill. The others are its peers' to read.
+brisk_rows_t brisk_call_rows(const brisk_call_t* call, const brisk_buffer_t* batch);
 
 // Checking a call once is enough for running it many times.
 BRISK_MUST_USE brisk_status_t brisk_call_check(const brisk_call_t* call, int argument_count,

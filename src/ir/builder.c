@@ -136,6 +136,24 @@ brisk_value_t brisk_build_broadcast(brisk_graph_t* graph, brisk_value_t x, brisk
   return brisk_graph_apply(graph, BRISK_OP_BROADCAST, &x, 1, (brisk_ints_t[]){shape, axes}, 2);
 }
 
+brisk_value_t brisk_build_iota(brisk_graph_t* graph, brisk_dtype_t dtype, brisk_ints_t shape,
+                               int axis) {
+  brisk_ints_t attributes[] = {BRISK_INTS(dtype), shape, BRISK_INTS(axis)};
+  return brisk_graph_apply(graph, BRISK_OP_IOTA, NULL, 0, attributes, 3);
+}
+
+brisk_value_t brisk_build_identity(brisk_graph_t* graph, brisk_op_t combiner, brisk_dtype_t dtype) {
+  uint64_t element = 0;
+  brisk_scalar_store(dtype, &element, 0, brisk_scalar_identity(combiner, dtype));
+  return brisk_graph_constant(graph, &(brisk_type_t){.dtype = dtype}, &element);
+}
+
+brisk_value_t brisk_build_with(brisk_graph_t* graph, brisk_op_t op, brisk_value_t x,
+                               double number) {
+  brisk_dtype_t dtype = brisk_graph_node(graph, x)->type.dtype;
+  return brisk_graph_binary(graph, op, x, brisk_graph_scalar(graph, dtype, number));
+}
+
 brisk_value_t brisk_build_repeat(brisk_graph_t* graph, brisk_value_t x, int64_t count) {
   const brisk_type_t* type = &brisk_graph_node(graph, x)->type;
   int64_t shape[BRISK_MAX_RANK + 1] = {count};

@@ -22,6 +22,15 @@ brisk_value_t brisk_build_pad(brisk_graph_t* graph, brisk_value_t x, double numb
 brisk_value_t brisk_build_loop_result(brisk_graph_t* graph, brisk_value_t loop,
                                       brisk_loop_result_t kind, int index);
 
+brisk_value_t brisk_build_iota(brisk_graph_t* graph, brisk_dtype_t dtype, brisk_ints_t shape,
+                               int axis);
+
+// The scalar that ADD, MUL, MAX or MIN leaves any other unchanged by.
+brisk_value_t brisk_build_identity(brisk_graph_t* graph, brisk_op_t combiner, brisk_dtype_t dtype);
+
+// A binary op of x and a number, which takes the dtype of x.
+brisk_value_t brisk_build_with(brisk_graph_t* graph, brisk_op_t op, brisk_value_t x, double number);
+
 // x, `count` times along a new first axis.
 brisk_value_t brisk_build_repeat(brisk_graph_t* graph, brisk_value_t x, int64_t count);
 

@@ -166,6 +166,14 @@ bool brisk_graph_has_updates(const brisk_graph_t* graph) {
   return false;
 }
 
+bool brisk_graph_has_op(const brisk_graph_t* graph, brisk_op_t op) {
+  for (int value = 0; value < graph->nodes.count; value++) {
+    const brisk_node_t* node = graph->nodes.at[value];
+    if (node->op == op || (node->body && brisk_graph_has_op(node->body, op))) return true;
+  }
+  return false;
+}
+
 int brisk_graph_most_inputs(const brisk_graph_t* graph) {
   int most = 0;
   for (int value = 0; value < graph->nodes.count; value++) {

@@ -43,6 +43,9 @@ brisk_value_t brisk_graph_append(brisk_graph_t* graph, const brisk_node_t* draft
 
 bool brisk_graph_has_updates(const brisk_graph_t* graph);
 
+// Whether it, or a body within it, has this op.
+bool brisk_graph_has_op(const brisk_graph_t* graph, brisk_op_t op);
+
 // Of any one node.
 int brisk_graph_most_inputs(const brisk_graph_t* graph);
 

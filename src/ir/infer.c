@@ -139,7 +139,8 @@ brisk_status_t brisk_infer_iota(const brisk_node_t* node, brisk_type_t* type) {
 
 brisk_status_t brisk_infer_random_bits(const brisk_node_t* node, brisk_type_t* type) {
   BRISK_TRY(require_dtype(type, BRISK_UINT32, "the key"));
-  BRISK_REQUIRE(type->rank == 1 && type->shape[0] == 2, "the key must have the shape [2]");
+  BRISK_REQUIRE(type->rank == 1 && (type->shape[0] == 2 || type->shape[0] == 3),
+                "the key must have the shape [2] or [3]");
   return brisk_type_set_shape(type, node->attributes[0]);
 }
 

@@ -22,6 +22,7 @@ brisk_infer_fn brisk_infer_reduce, brisk_infer_arg_extreme, brisk_infer_argsort;
 brisk_infer_fn brisk_infer_along_axis, brisk_infer_dot, brisk_infer_window;
 brisk_infer_fn brisk_infer_scan, brisk_infer_while, brisk_infer_custom_gradient,
     brisk_infer_loop_result;
+brisk_infer_fn brisk_infer_replica_id, brisk_infer_all_sum, brisk_infer_all_gather;
 
 // For the rules: fails with this message unless `condition` holds.
 #define BRISK_REQUIRE(condition, ...)                                              \
@@ -31,6 +32,10 @@ brisk_infer_fn brisk_infer_scan, brisk_infer_while, brisk_infer_custom_gradient,
 
 // For the rules: inputs `first` and up must share one dtype.
 BRISK_MUST_USE brisk_status_t brisk_require_one_dtype(const brisk_node_t* node, int first);
+
+// For the rules: `length` of `slice`, along a new first axis.
+BRISK_MUST_USE brisk_status_t brisk_type_stack(const brisk_type_t* slice, int64_t length,
+                                               brisk_type_t* stacked);
 
 // For the rules: replaces the shape of `type` and checks the outcome.
 BRISK_MUST_USE brisk_status_t brisk_type_set_shape(brisk_type_t* type, brisk_ints_t shape);

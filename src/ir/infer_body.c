@@ -8,7 +8,7 @@
 // A loop is no tensor, so it has an empty one's type.
 static const brisk_type_t loop_type = {BRISK_BOOL, 1, {0}};
 
-static brisk_status_t stack(const brisk_type_t* slice, int64_t length, brisk_type_t* stacked) {
+brisk_status_t brisk_type_stack(const brisk_type_t* slice, int64_t length, brisk_type_t* stacked) {
   BRISK_REQUIRE(slice->rank < BRISK_MAX_RANK, "a tensor has at most %d axes", BRISK_MAX_RANK);
   *stacked = (brisk_type_t){slice->dtype, slice->rank + 1, {length}};
   for (int axis = 0; axis < slice->rank; axis++) stacked->shape[axis + 1] = slice->shape[axis];
@@ -22,7 +22,8 @@ static brisk_status_t check_inputs(const brisk_node_t* node, int64_t sequences, 
                 body->parameters.count);
   for (int i = 0; i < node->input_count; i++) {
     brisk_type_t expected = body->parameters.at[i]->type;
-    if (i < sequences) BRISK_TRY(stack(&body->parameters.at[i]->type, length, &expected));
+    if (i < sequences)
+      BRISK_TRY(brisk_type_stack(&body->parameters.at[i]->type, length, &expected));
     BRISK_REQUIRE(i >= sequences || !body->updates.at[i], "the body updates sequence %d", i);
     BRISK_REQUIRE(brisk_type_equal(brisk_node_input_type(node, i), &expected),
                   "input %d must be %s", i, brisk_type_name(&expected).text);
@@ -75,5 +76,5 @@ brisk_status_t brisk_infer_loop_result(const brisk_node_t* node, brisk_type_t* t
   BRISK_REQUIRE(kind != BRISK_LOOP_SUM || brisk_dtype_is_float(type->dtype),
                 "only floats can be summed");
   if (kind == BRISK_LOOP_FINAL || kind == BRISK_LOOP_SUM) return BRISK_OK;
-  return stack(&list->at[index]->type, brisk_node_int(loop, BRISK_SCAN_LENGTH), type);
+  return brisk_type_stack(&list->at[index]->type, brisk_node_int(loop, BRISK_SCAN_LENGTH), type);
 }

@@ -131,6 +131,11 @@ const brisk_op_info_t brisk_ops[BRISK_OP_COUNT] = {
   [BRISK_OP_CUSTOM_GRADIENT] = {WITH_BODY("custom_gradient", OTHER, custom_gradient)},
   [BRISK_OP_LOOP_RESULT]     = {OP("loop_result", OTHER, 1, ANY, loop_result),
                                 {ONE("kind"), ONE("index")}},
+
+  [BRISK_OP_REPLICA_ID]      = {OP("replica_id", COLLECTIVE, 0, ANY, replica_id)},
+  [BRISK_OP_ALL_SUM]         = {OP("all_sum", COLLECTIVE, 1, NUMBER, all_sum)},
+  [BRISK_OP_ALL_GATHER]      = {OP("all_gather", COLLECTIVE, 1, ANY, all_gather),
+                                {ONE("replicas")}},
 };
 // clang-format on
 
@@ -138,4 +143,17 @@ int brisk_op_attribute_count(brisk_op_t op) {
   int count = 0;
   while (count < BRISK_MAX_ATTRIBUTES && brisk_ops[op].attributes[count].name) count++;
   return count;
+}
+
+int brisk_op_size_attribute(brisk_op_t op) {
+  switch (op) {
+    case BRISK_OP_RANDOM_BITS:
+    case BRISK_OP_RESHAPE:
+    case BRISK_OP_BROADCAST: return 0;
+    case BRISK_OP_IOTA: return BRISK_IOTA_SHAPE;
+    case BRISK_OP_SLICE: return BRISK_SLICE_LIMIT;
+    case BRISK_OP_CONV_INPUT_GRAD:
+    case BRISK_OP_WINDOW_SUM_GRAD: return BRISK_WINDOW_SHAPE;
+    default: return -1;
+  }
 }

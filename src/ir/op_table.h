@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "ir/node.h"
 
-enum { BRISK_OP_COUNT = BRISK_OP_LOOP_RESULT + 1 };
+enum { BRISK_OP_COUNT = BRISK_OP_ALL_GATHER + 1 };
 enum { BRISK_VARIADIC = -1 };
 
 typedef enum {
@@ -19,6 +19,7 @@ typedef enum {
   BRISK_FAMILY_WINDOW,       // described by a brisk_geometry_t
   BRISK_FAMILY_SCATTER,      // folds slices into its input with the row's combiner
   BRISK_FAMILY_LOOP,         // has a body, and gives its results to BRISK_OP_LOOP_RESULT nodes
+  BRISK_FAMILY_COLLECTIVE,   // runs on all replicas of a program together
 } brisk_family_t;
 
 typedef enum {
@@ -51,6 +52,9 @@ typedef struct {
 extern const brisk_op_info_t brisk_ops[BRISK_OP_COUNT];
 
 int brisk_op_attribute_count(brisk_op_t op);
+
+// The attribute that has to change with the sizes of the result, or -1.
+int brisk_op_size_attribute(brisk_op_t op);
 
 static inline brisk_family_t brisk_node_family(const brisk_node_t* node) {
   return brisk_ops[node->op].family;

@@ -33,11 +33,10 @@ static brisk_value_t survivors(const brisk_edge_t* edge) {
   const brisk_type_t* slices = brisk_node_input_type(edge->node, SLICES);
   brisk_type_t target = edge->node->type;
   target.dtype = BRISK_INT64;
-  brisk_ints_t iota[] = {BRISK_INTS(BRISK_INT64), BRISK_INTS(brisk_type_elements(slices)),
-                         BRISK_INTS(0)};
-  brisk_value_t numbers = brisk_build(graph, BRISK_OP_RESHAPE,
-                                      brisk_graph_apply(graph, BRISK_OP_IOTA, NULL, 0, iota, 3),
-                                      brisk_type_shape(slices));
+  brisk_value_t numbers =
+      brisk_build(graph, BRISK_OP_RESHAPE,
+                  brisk_build_iota(graph, BRISK_INT64, BRISK_INTS(brisk_type_elements(slices)), 0),
+                  brisk_type_shape(slices));
   brisk_value_t written =
       scatter(edge, BRISK_OP_SCATTER_SET, brisk_build_full(graph, &target, 0), numbers);
   return brisk_graph_binary(graph, BRISK_OP_EQ, gather(edge, written), numbers);

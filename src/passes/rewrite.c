@@ -41,11 +41,32 @@ static brisk_value_t* copy_nodes(const brisk_graph_t* source, const brisk_value_
   return mapped;
 }
 
-const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph_t* source,
-                                        const brisk_value_t* arguments, brisk_arena_t* arena) {
-  const brisk_value_t* mapped = copy_nodes(source, arguments, keep, NULL, arena, target);
+const brisk_value_t* brisk_graph_inline_by(brisk_graph_t* target, const brisk_graph_t* source,
+                                           const brisk_value_t* arguments, brisk_rewrite_fn* rule,
+                                           void* context, brisk_arena_t* arena) {
+  const brisk_value_t* mapped = copy_nodes(source, arguments, rule, context, arena, target);
   if (!mapped) brisk_graph_fail(target, brisk_out_of_memory("a pass"));
   return target->status ? NULL : mapped;
+}
+
+const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph_t* source,
+                                        const brisk_value_t* arguments, brisk_arena_t* arena) {
+  return brisk_graph_inline_by(target, source, arguments, keep, NULL, arena);
+}
+
+void* brisk_pass_allocate(brisk_graph_t* target, brisk_arena_t* arena, size_t count, size_t size) {
+  void* memory = brisk_arena_allocate(arena, count, size);
+  if (!memory) brisk_graph_fail(target, brisk_out_of_memory("a pass"));
+  return memory;
+}
+
+brisk_status_t brisk_pass_finish(brisk_graph_t** target) {
+  brisk_status_t status = brisk_graph_verify(*target);
+  if (status) {
+    brisk_graph_destroy(*target);
+    *target = NULL;
+  }
+  return status;
 }
 
 brisk_value_t brisk_graph_append_like(brisk_graph_t* target, const brisk_node_t* node,

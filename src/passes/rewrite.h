@@ -20,6 +20,17 @@ BRISK_MUST_USE brisk_status_t brisk_graph_rewrite(const brisk_graph_t* source,
 const brisk_value_t* brisk_graph_inline(brisk_graph_t* target, const brisk_graph_t* source,
                                         const brisk_value_t* arguments, brisk_arena_t* arena);
 
+// Likewise, but through a rule.
+const brisk_value_t* brisk_graph_inline_by(brisk_graph_t* target, const brisk_graph_t* source,
+                                           const brisk_value_t* arguments, brisk_rewrite_fn* rule,
+                                           void* context, brisk_arena_t* arena);
+
+// From `arena`; or NULL, with the error in `target`.
+void* brisk_pass_allocate(brisk_graph_t* target, brisk_arena_t* arena, size_t count, size_t size);
+
+// Verifies the graph that a pass has built. One that fails is destroyed, and becomes NULL.
+BRISK_MUST_USE brisk_status_t brisk_pass_finish(brisk_graph_t** target);
+
 // Adds a node like one of another graph, with its label but with these inputs. Not for parameters.
 brisk_value_t brisk_graph_append_like(brisk_graph_t* target, const brisk_node_t* node,
                                       const brisk_value_t* inputs);

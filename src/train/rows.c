@@ -13,6 +13,7 @@ typedef struct {
   const brisk_host_array_t* array;
   const int64_t* order;
   int64_t first;
+  brisk_rows_t wanted;
   const brisk_buffer_t* buffer;
   char* target;
   int64_t rows_per_task;
@@ -43,8 +44,10 @@ static void gather_task(void* context, int64_t task, int thread) {
   brisk_convert_fn* convert = brisk_line_converter(&gather->line);
   int64_t lines = brisk_type_span(type, 1, gather->line_axis);
   int64_t line_bytes = gather->line.length * (int64_t)brisk_dtypes[type->dtype].size;
-  int64_t end = brisk_min(type->shape[0], (task + 1) * gather->rows_per_task);
-  for (int64_t row = task * gather->rows_per_task; row < end; row++) {
+  int64_t start = gather->wanted.first + task * gather->rows_per_task;
+  int64_t end =
+      brisk_min(gather->wanted.first + gather->wanted.count, start + gather->rows_per_task);
+  for (int64_t row = start; row < end; row++) {
     const char* source = (const char*)array->data + source_row(gather, row) * array->strides[0];
     for (int64_t line = 0; line < lines; line++) {
       char* target = gather->target + (row * lines + line) * line_bytes;
@@ -77,7 +80,8 @@ static brisk_status_t fill_with_rows(void* context, void* data) {
   gather->rows_per_task = brisk_ceil_div(TASK_BYTES, row_bytes);
   gather->line_axis = find_line(gather->array, type->dtype, &gather->line);
   BRISK_TRY(brisk_pool_acquire(pool));
-  brisk_pool_run(pool, brisk_ceil_div(type->shape[0], gather->rows_per_task), gather_task, gather);
+  brisk_pool_run(pool, brisk_ceil_div(gather->wanted.count, gather->rows_per_task), gather_task,
+                 gather);
   brisk_pool_release(pool);
   if (gather->misfit_row == NO_ROW) return BRISK_OK;
   return brisk_fail(BRISK_CODE_OUT_OF_RANGE, "row %" PRId64 " of an array of %s does not fit in %s",
@@ -86,15 +90,19 @@ static brisk_status_t fill_with_rows(void* context, void* data) {
 }
 
 brisk_status_t brisk_gather_rows(const brisk_host_array_t* array, const int64_t* order,
-                                 int64_t first, brisk_buffer_t* buffer) {
+                                 int64_t first, brisk_rows_t wanted, brisk_buffer_t* buffer) {
   brisk_type_t batch = array->type;
   batch.shape[0] = buffer->type.shape[0];
   if (batch.rank == 0 || !brisk_type_same_shape(&batch, &buffer->type)) {
     return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "the rows of %s do not fit a buffer of %s",
                       brisk_type_name(&array->type).text, brisk_type_name(&buffer->type).text);
   }
-  gather_t gather = {
-      .array = array, .order = order, .first = first, .buffer = buffer, .misfit_row = NO_ROW};
+  gather_t gather = {.array = array,
+                     .order = order,
+                     .first = first,
+                     .wanted = wanted,
+                     .buffer = buffer,
+                     .misfit_row = NO_ROW};
   for (int64_t row = 0; row < batch.shape[0]; row++) {
     int64_t source = source_row(&gather, row);
     if (source >= 0 && source < array->type.shape[0]) continue;

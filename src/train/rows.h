@@ -11,12 +11,12 @@ typedef struct {
   const void* data;
 } brisk_host_array_t;
 
-// Fills the buffer with as many rows as it has: rows order[first], order[first + 1] and so on, or
-// `first` onwards if `order` is NULL. They are converted to the buffer's dtype on the way, and an
+// Row i of the buffer, if it is wanted, becomes row order[first + i] of the array, or row first + i
+// if `order` is NULL. The rows are converted to the buffer's dtype on the way, and an
 // integer that does not fit it is an error.
 BRISK_MUST_USE brisk_status_t brisk_gather_rows(const brisk_host_array_t* array,
                                                 const int64_t* order, int64_t first,
-                                                brisk_buffer_t* buffer);
+                                                brisk_rows_t wanted, brisk_buffer_t* buffer);
 
 // Starts those rows on their way to the cache, if they are few enough to stay there for a step.
 void brisk_prefetch_rows(const brisk_host_array_t* array, const int64_t* order, int64_t first,

@@ -13,9 +13,10 @@ static brisk_status_t gather_batch(const brisk_step_loop_t* loop, int array, int
   if (!order_has(loop, first, rows)) {
     return brisk_fail(BRISK_CODE_OUT_OF_RANGE, "the order of rows ends before the last step");
   }
-  BRISK_TRY(brisk_gather_rows(&loop->arrays[array], loop->order, first, loop->batches[array]));
+  brisk_rows_t own = brisk_call_rows(&loop->call, loop->batches[array]);
+  BRISK_TRY(brisk_gather_rows(&loop->arrays[array], loop->order, first, own, loop->batches[array]));
   if (order_has(loop, first + rows, rows)) {
-    brisk_prefetch_rows(&loop->arrays[array], loop->order, first + rows, rows);
+    brisk_prefetch_rows(&loop->arrays[array], loop->order, first + rows + own.first, own.count);
   }
   return BRISK_OK;
 }

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -103,7 +104,7 @@ void tensor_set(tensor_t* tensor, int64_t index, double value) {
 }
 
 trial_t trial_begin(void) {
-  trial_t trial = {0};
+  trial_t trial = {.options.batch_count = INT_MAX};
   expect_ok(brisk_graph_create(&trial.graph));
   return trial;
 }
@@ -137,7 +138,7 @@ brisk_value_t integer_input(trial_t* trial, const brisk_type_t* type, int64_t lo
 
 brisk_status_t trial_try_run(const trial_t* trial, brisk_device_t* device, outcome_t* outcome) {
   brisk_program_t* program = NULL;
-  expect_ok(brisk_program_compile(device, trial->graph, &program));
+  expect_ok(brisk_step_compile(device, trial->graph, &trial->options, &program));
   int output_count = trial->graph->outputs.count;
   assert_true(output_count <= MAX_TENSORS);
   brisk_buffer_t* buffers[2 * MAX_TENSORS] = {0};

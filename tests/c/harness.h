@@ -13,6 +13,7 @@
 
 #include "base/integers.h"
 #include "brisk/brisk.h"
+#include "device/device.h"
 #include "ir/builder.h"
 
 #define TYPE(dtype, ...) \
@@ -54,6 +55,7 @@ typedef struct {
   brisk_graph_t* graph;
   tensor_t inputs[MAX_TENSORS];
   int input_count;
+  brisk_step_options_t options;
 } trial_t;
 
 trial_t trial_begin(void);

@@ -20,6 +20,7 @@ foreach name : [
   'gradient',
   'graph',
   'kept_weights',
+  'shard',
   'simplify',
   'step_loop',
   'winograd',

@@ -1,0 +1,21 @@
+// Shape inference for the ops that join replicas.
+#include "ir/infer.h"
+#include "ir/type.h"
+
+brisk_status_t brisk_infer_replica_id(const brisk_node_t* node, brisk_type_t* type) {
+  (void)node;
+  *type = (brisk_type_t){.dtype = BRISK_INT32};
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_infer_all_sum(const brisk_node_t* node, brisk_type_t* type) {
+  (void)node;
+  const brisk_dtype_info_t* dtype = &brisk_dtypes[type->dtype];
+  BRISK_REQUIRE(dtype->size >= 4 && dtype->kind != BRISK_KIND_UNSIGNED,
+                "takes floats or signed integers of 32 or 64 bits");
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_infer_all_gather(const brisk_node_t* node, brisk_type_t* type) {
+  return brisk_type_stack(brisk_node_input_type(node, 0), brisk_node_int(node, 0), type);
+}

@@ -1,0 +1,104 @@
+// Sums over the replicas. Each waits until it is needed, and then takes along others that are
+// ready. So a loop's gradient is summed once and not in every turn, and small gradients share a
+// message.
+#include "ir/builder.h"
+#include "ir/op_table.h"
+#include "passes/shard/sharder.h"
+
+enum { MOST_IN_A_BUCKET = 256 };
+
+void brisk_sharder_set_term(brisk_sharder_t* sharder, const brisk_node_t* node,
+                            brisk_value_t term) {
+  brisk_form_t* form = &sharder->forms[node->value];
+  form->local = term;
+  form->is_term = true;
+  sharder->terms[sharder->term_count++] = node->value;
+}
+
+static bool is_waiting(const brisk_form_t* form) {
+  return form->is_term && form->whole == BRISK_NO_VALUE;
+}
+
+bool brisk_sharder_passes_terms(const brisk_sharder_t* sharder, const brisk_node_t* node) {
+  int terms = node->input_count;
+  switch (node->op) {
+    case BRISK_OP_NEG:
+    case BRISK_OP_ADD:
+    case BRISK_OP_SUB:
+    case BRISK_OP_RESHAPE:
+    case BRISK_OP_TRANSPOSE:
+    case BRISK_OP_SLICE:
+    case BRISK_OP_REVERSE:
+    case BRISK_OP_CONCAT: break;
+    case BRISK_OP_CONVERT:
+      if (!brisk_dtype_is_float(brisk_node_input_type(node, 0)->dtype)) return false;
+      if (node->type.dtype != BRISK_FLOAT32 && node->type.dtype != BRISK_FLOAT64) return false;
+      break;
+    case BRISK_OP_PAD:
+      if (!brisk_node_pads_with_zeros(node)) return false;
+      terms = 1;
+      break;
+    default: return false;
+  }
+  for (int i = 0; i < terms; i++) {
+    if (!is_waiting(&sharder->forms[node->inputs[i]->value])) return false;
+  }
+  return true;
+}
+
+// Integers wrap alike at any width and sign.
+static brisk_dtype_t summing_dtype(brisk_dtype_t dtype) {
+  bool is_wide = brisk_dtypes[dtype].size == 8;
+  if (brisk_dtype_is_float(dtype)) return is_wide ? BRISK_FLOAT64 : BRISK_FLOAT32;
+  return is_wide ? BRISK_INT64 : BRISK_INT32;
+}
+
+// Starts with `first`, and drops from the sharder's list what it takes or nothing needs any more.
+static int fill_bucket(brisk_sharder_t* sharder, const brisk_node_t* first,
+                       const brisk_node_t* bucket[MOST_IN_A_BUCKET]) {
+  int count = 0;
+  int left = 0;
+  size_t bytes = brisk_type_bytes(&first->type);
+  bucket[count++] = first;
+  for (int i = 0; i < sharder->term_count; i++) {
+    const brisk_node_t* node = sharder->source->nodes.at[sharder->terms[i]];
+    const brisk_form_t* form = &sharder->forms[node->value];
+    if (node == first || !is_waiting(form) || form->last_use < sharder->position) continue;
+    if (count < MOST_IN_A_BUCKET &&
+        summing_dtype(node->type.dtype) == summing_dtype(first->type.dtype) &&
+        bytes + brisk_type_bytes(&node->type) <= sharder->sharding->bucket_bytes) {
+      bytes += brisk_type_bytes(&node->type);
+      bucket[count++] = node;
+    } else {
+      sharder->terms[left++] = node->value;
+    }
+  }
+  sharder->term_count = left;
+  return count;
+}
+
+void brisk_sharder_sum(brisk_sharder_t* sharder, const brisk_node_t* node) {
+  brisk_graph_t* graph = sharder->target;
+  const brisk_node_t* bucket[MOST_IN_A_BUCKET];
+  brisk_value_t terms[MOST_IN_A_BUCKET];
+  int count = fill_bucket(sharder, node, bucket);
+  for (int i = 0; i < count; i++) {
+    terms[i] = brisk_build_convert(graph, sharder->forms[bucket[i]->value].local,
+                                   summing_dtype(node->type.dtype));
+    int64_t size = brisk_type_elements(&bucket[i]->type);
+    if (count > 1) terms[i] = brisk_build(graph, BRISK_OP_RESHAPE, terms[i], BRISK_INTS(size));
+  }
+  brisk_value_t joined =
+      count > 1 ? brisk_graph_apply(graph, BRISK_OP_CONCAT, terms, count, &BRISK_INTS(0), 1)
+                : terms[0];
+  brisk_value_t sums = brisk_graph_unary(graph, BRISK_OP_ALL_SUM, joined);
+  int64_t start = 0;
+  for (int i = 0; i < count; i++) {
+    const brisk_type_t* type = &bucket[i]->type;
+    int64_t limit = start + brisk_type_elements(type);
+    brisk_value_t sum = count > 1 ? brisk_build_slice_axis(graph, sums, 0, start, limit) : sums;
+    sum = brisk_build(graph, BRISK_OP_RESHAPE, sum, brisk_type_shape(type));
+    sharder->forms[bucket[i]->value].whole = brisk_build_convert(graph, sum, type->dtype);
+    start = limit;
+  }
+}

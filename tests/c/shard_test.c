@@ -1,0 +1,207 @@
+// Replicas must give one device's results. Here each is a thread with a CPU device of its own.
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/device.h"
+#include "ir/scalar.h"
+#include "passes/shard/shard.h"
+#include "passes/simplify.h"
+#include "random_graph.h"
+
+enum { MOST_REPLICAS = 5 };
+
+static pthread_barrier_t barrier;
+static const void* offered[MOST_REPLICAS];
+
+static brisk_status_t sum(const brisk_peers_t* peers, brisk_dtype_t dtype, const void* terms,
+                          void* sums, int64_t length) {
+  offered[peers->rank] = terms;
+  pthread_barrier_wait(&barrier);
+  for (int64_t i = 0; i < length; i++) {
+    brisk_scalar_t total = {0};
+    for (int rank = 0; rank < peers->count; rank++) {
+      total = brisk_scalar_apply(BRISK_OP_ADD, dtype, total,
+                                 brisk_scalar_load(dtype, offered[rank], i));
+    }
+    brisk_scalar_store(dtype, sums, i, total);
+  }
+  pthread_barrier_wait(&barrier);
+  return BRISK_OK;
+}
+
+static brisk_status_t gather(const brisk_peers_t* peers, const void* own, void* all, size_t bytes) {
+  offered[peers->rank] = own;
+  pthread_barrier_wait(&barrier);
+  for (int rank = 0; rank < peers->count; rank++) {
+    memcpy((char*)all + rank * bytes, offered[rank], bytes);
+  }
+  pthread_barrier_wait(&barrier);
+  return BRISK_OK;
+}
+
+typedef struct {
+  brisk_peers_t peers;
+  trial_t trial;
+  brisk_device_t* device;
+  outcome_t outcome;
+  brisk_status_t status;
+} replica_t;
+
+static void* run_replica(void* context) {
+  replica_t* replica = context;
+  replica->status = trial_try_run(&replica->trial, replica->device, &replica->outcome);
+  return NULL;
+}
+
+// The first `batch_count` inputs are the batch. Ends the trial.
+static void expect_replicas_agree(trial_t* trial, int count, int batch_count) {
+  static replica_t replicas[MOST_REPLICAS];
+  static const int64_t numbers[MOST_REPLICAS] = {0, 1, 2, 3, 4};
+  outcome_t expected;
+  brisk_status_t failure = trial_try_run(trial, reference_device(), &expected);
+  pthread_t threads[MOST_REPLICAS];
+  pthread_barrier_init(&barrier, NULL, count);
+  for (int rank = 0; rank < count; rank++) {
+    replica_t* replica = &replicas[rank];
+    *replica = (replica_t){.peers = {rank, count, sum, gather}, .trial = *trial};
+    replica->trial.options =
+        (brisk_step_options_t){.batch_count = batch_count, .replicas = {numbers, count}};
+    expect_ok(
+        brisk_cpu_device_create(&(brisk_cpu_options_t){NULL, 1 + count % 2}, &replica->device));
+    replica->device->peers = &replica->peers;
+    assert_int_equal(pthread_create(&threads[rank], NULL, run_replica, replica), 0);
+  }
+  for (int rank = 0; rank < count; rank++) pthread_join(threads[rank], NULL);
+  for (replica_t* replica = replicas; replica < replicas + count; replica++) {
+    assert_string_equal(brisk_status_message(replica->status), brisk_status_message(failure));
+    if (!failure) expect_close(trial, "a replica", &expected, &replica->outcome, 1e-5, 1);
+    brisk_status_free(replica->status);
+    outcome_free(&replica->outcome);
+    brisk_device_close(replica->device);
+  }
+  pthread_barrier_destroy(&barrier);
+  brisk_status_free(failure);
+  outcome_free(&expected);
+  trial_end(trial);
+}
+
+static void test_random_graphs(void** state) {
+  (void)state;
+  for (int i = 0; i < 300; i++) {
+    int64_t rows = random_between(1, 7);
+    trial_t trial = random_graph(25, BRISK_INTS(rows, rows, 2, 3), i % 2);
+    expect_replicas_agree(&trial, (int)random_between(2, MOST_REPLICAS), INT_MAX);
+  }
+}
+
+static brisk_value_t dot(brisk_graph_t* graph, brisk_value_t a, brisk_value_t b) {
+  brisk_ints_t axes[] = {BRISK_NO_INTS, BRISK_NO_INTS, BRISK_INTS(1), BRISK_INTS(0)};
+  return brisk_graph_apply(graph, BRISK_OP_DOT, (brisk_value_t[]){a, b}, 2, axes, 4);
+}
+
+static brisk_value_t dropped_out(trial_t* trial, brisk_value_t x) {
+  brisk_graph_t* graph = trial->graph;
+  brisk_value_t key = integer_input(trial, TYPE(BRISK_UINT32, 2), 0, 1000);
+  brisk_value_t bits =
+      brisk_build(graph, BRISK_OP_RANDOM_BITS, key, brisk_type_shape(brisk_graph_type(graph, x)));
+  return brisk_build_select(graph, brisk_build_with(graph, BRISK_OP_LT, bits, 3e9), x,
+                            brisk_graph_scalar(graph, BRISK_FLOAT32, 0));
+}
+
+// An embedding, dropout and a recurrence, and a step of SGD. Dividing by the scale makes NaN in the
+// rows past the end of the batch.
+static trial_t recurrent_step(int64_t rows, bool centres_state, int64_t highest_word) {
+  trial_t trial = trial_begin();
+  brisk_graph_t* graph = trial.graph;
+  brisk_value_t words = integer_input(&trial, TYPE(BRISK_INT32, rows, 4, 1), 0, 5);
+  tensor_set(last_input(&trial), rows * 4 - 1, (double)highest_word);
+  brisk_value_t scale = real_input(&trial, F32(rows, 1, 1), 1, 2);
+  brisk_value_t weights[] = {real_input(&trial, F32(6, 3), -1, 1),
+                             real_input(&trial, F32(3, 3), -1, 1)};
+  words = brisk_graph_apply(graph, BRISK_OP_CHECK_RANGE, &words, 1,
+                            (brisk_ints_t[]){BRISK_INTS(0), BRISK_INTS(6)}, 2);
+  brisk_value_t x = brisk_graph_binary(graph, BRISK_OP_GATHER, weights[0], words);
+  x = dropped_out(&trial, brisk_graph_binary(graph, BRISK_OP_DIV, x, scale));
+
+  brisk_graph_t* body = NULL;
+  expect_ok(brisk_graph_create(&body));
+  brisk_value_t slice = brisk_graph_parameter(body, F32(rows, 3));
+  brisk_value_t old = brisk_graph_parameter(body, F32(rows, 3));
+  brisk_value_t next = dot(body, old, brisk_graph_parameter(body, F32(3, 3)));
+  next =
+      brisk_graph_unary(body, BRISK_OP_TANH, brisk_graph_binary(body, BRISK_OP_ADD, next, slice));
+  if (centres_state) {
+    next = brisk_graph_binary(body, BRISK_OP_SUB, next,
+                              brisk_build(body, BRISK_OP_REDUCE_MAX, next, BRISK_INTS(0)));
+  }
+  brisk_graph_update(body, old, next);
+  brisk_value_t inputs[] = {brisk_build(graph, BRISK_OP_TRANSPOSE, x, BRISK_INTS(1, 0, 2)),
+                            brisk_build_full(graph, F32(rows, 3), 0), weights[1]};
+  brisk_ints_t attributes[] = {BRISK_INTS(4), BRISK_INTS(1), BRISK_INTS(0)};
+  brisk_value_t scan = brisk_graph_apply_body(graph, BRISK_OP_SCAN, body, inputs, 3, attributes, 3);
+  brisk_graph_destroy(body);
+
+  brisk_value_t y = brisk_build_loop_result(graph, scan, BRISK_LOOP_FINAL, 1);
+  brisk_value_t loss = brisk_build(graph, BRISK_OP_REDUCE_SUM,
+                                   brisk_graph_binary(graph, BRISK_OP_MUL, y, y), BRISK_INTS(0, 1));
+  brisk_value_t gradients[2];
+  brisk_graph_gradient(graph, loss, weights, 2, gradients);
+  for (int i = 0; i < 2; i++) {
+    brisk_graph_update(graph, weights[i],
+                       brisk_graph_binary(graph, BRISK_OP_SUB, weights[i], gradients[i]));
+  }
+  return trial;
+}
+
+static void test_a_recurrent_step_at_every_size(void** state) {
+  (void)state;
+  for (int64_t rows = 1; rows <= 8; rows++) {
+    for (int replicas = 2; replicas <= 4; replicas++) {
+      trial_t trial = recurrent_step(rows, (rows + replicas) % 2, 5);
+      expect_replicas_agree(&trial, replicas, 2);
+    }
+  }
+}
+
+static void test_a_check_fails_on_every_replica(void** state) {
+  (void)state;
+  trial_t trial = recurrent_step(5, false, 6);
+  expect_replicas_agree(&trial, 3, 2);
+}
+
+static void test_only_the_check_and_one_bucket_of_gradients_cross(void** state) {
+  (void)state;
+  trial_t trial = recurrent_step(40, false, 5);
+  brisk_sharding_t sharding = {
+      .replicas = 4, .rows = 40, .is_batch = (bool[5]){true, true}, .bucket_bytes = 1024};
+  brisk_graph_t* simplified = NULL;
+  brisk_graph_t* sharded = NULL;
+  expect_ok(brisk_graph_simplify(trial.graph, &simplified));
+  expect_ok(brisk_graph_shard(simplified, &sharding, &sharded));
+  int counts[BRISK_OP_ALL_GATHER + 1] = {0};
+  for (int i = 0; i < sharded->nodes.count; i++) {
+    const brisk_node_t* node = sharded->nodes.at[i];
+    counts[node->op]++;
+    if (node->body) assert_false(brisk_graph_has_op(node->body, BRISK_OP_ALL_SUM));
+    if (node->body) assert_false(brisk_graph_has_op(node->body, BRISK_OP_ALL_GATHER));
+    if (node->type.dtype != BRISK_INT32)
+      assert_true(brisk_type_elements(&node->type) <= 10L * 4 * 3);
+  }
+  assert_int_equal(counts[BRISK_OP_ALL_SUM], 1);
+  assert_int_equal(counts[BRISK_OP_ALL_GATHER], 1);
+  brisk_graph_destroy(sharded);
+  brisk_graph_destroy(simplified);
+  trial_end(&trial);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_random_graphs),
+      cmocka_unit_test(test_a_recurrent_step_at_every_size),
+      cmocka_unit_test(test_a_check_fails_on_every_replica),
+      cmocka_unit_test(test_only_the_check_and_one_bucket_of_gradients_cross),
+  };
+  return cmocka_run_group_tests(tests, NULL, close_devices);
+}
