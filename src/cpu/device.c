@@ -109,8 +109,9 @@ static brisk_status_t check_room(cpu_device_t* device, const brisk_graph_t* grap
                     needed / 1e9, available / 1e9);
 }
 
-static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph, int batch_count,
-                              brisk_program_t** program) {
+static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph,
+                              const brisk_step_options_t* options, brisk_program_t** program) {
+  int batch_count = options->batch_count;
   int parameter_count = graph->parameters.count;
   brisk_repetition_t* repetitions = NULL;
   if (batch_count < parameter_count) {
@@ -179,7 +180,8 @@ static brisk_status_t run_with_pool(cpu_device_t* device, const brisk_call_t* ca
     ports[i] = data_of(buffer);
     if (program->base.ports[i].is_written) count_write(buffer);
   }
-  brisk_workspace_t workspace = {.pool = device->base.pool, .scratch = device->memory};
+  brisk_workspace_t workspace = {
+      .pool = device->base.pool, .scratch = device->memory, .peers = device->base.peers};
   if (program->prepared_bytes) {
     BRISK_TRY(brisk_kept_weights_get(&device->kept_weights, call, ports, &workspace.prepared));
   }

@@ -43,7 +43,8 @@ void brisk_cpu_body_prepare(const brisk_cpu_program_t* body, void* const* argume
 static brisk_workspace_t workspace_for(const brisk_cpu_program_t* body, const brisk_step_t* step,
                                        const brisk_workspace_t* turn) {
   brisk_workspace_t workspace = {.pool = turn->pool,
-                                 .scratch = (char*)turn->scratch + body->scratch_offset};
+                                 .scratch = (char*)turn->scratch + body->scratch_offset,
+                                 .peers = turn->peers};
   if (step->repeated) workspace.prepared = (const char*)turn->prepared + step->prepared_offset;
   for (int i = 0; i < step->fetch_count; i++) {
     const brisk_fetch_t* fetch = &step->fetches[i];

@@ -4,6 +4,7 @@
 #include "cpu/copy.h"
 #include "cpu/narrow.h"
 #include "cpu/reference/reference.h"
+#include "device/peers.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 
@@ -20,6 +21,25 @@ static brisk_status_t run_reference(const void* plan, void* const* data,
   (void)workspace;
   const brisk_node_t* node = ((const plan_t*)plan)->node;
   return brisk_reference_run(node, (const void* const*)data, data[node->input_count]);
+}
+
+static brisk_status_t run_collective(const void* plan, void* const* data,
+                                     const brisk_workspace_t* workspace) {
+  const brisk_node_t* node = ((const plan_t*)plan)->node;
+  const brisk_peers_t* peers = workspace->peers;
+  if (!peers || (node->op == BRISK_OP_ALL_GATHER && node->type.shape[0] != peers->count)) {
+    return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "%s: the program lacks its replicas",
+                      brisk_ops[node->op].name);
+  }
+  switch (node->op) {
+    case BRISK_OP_REPLICA_ID: *(int32_t*)data[0] = peers->rank; return BRISK_OK;
+    case BRISK_OP_ALL_SUM:
+      return peers->sum(peers, node->type.dtype, data[0], data[1],
+                        brisk_type_elements(&node->type));
+    default:
+      return peers->gather(peers, data[0], data[1],
+                           brisk_type_bytes(brisk_node_input_type(node, 0)));
+  }
 }
 
 static brisk_status_t run_dense(const void* context, void* const* data,
@@ -53,8 +73,9 @@ static void random_task(void* context, int64_t task, int thread) {
   (void)thread;
   const job_t* job = context;
   int64_t first = task * job->block;
-  job->plan->isa->lanes->random_bits(job->data[0], first, brisk_min(job->block, job->count - first),
-                                     (uint32_t*)job->data[1] + first);
+  job->plan->isa->lanes->random_bits(
+      job->data[0], brisk_first_counter(job->plan->node, job->data[0]) + first,
+      brisk_min(job->block, job->count - first), (uint32_t*)job->data[1] + first);
 }
 
 static void arg_extreme_task(void* context, int64_t task, int thread) {
@@ -235,6 +256,8 @@ brisk_status_t brisk_plan_node(const brisk_planner_t* planner, const brisk_node_
                          .can_fail = node->op == BRISK_OP_CHECK_RANGE};
   if (is_copy) {
     plan_copies(planner, node, copies);
+  } else if (brisk_node_family(node) == BRISK_FAMILY_COLLECTIVE) {
+    step->run = run_collective;
   } else if (is_tuned) {
     choose_tuned_kernel(planner, plan, step);
   }

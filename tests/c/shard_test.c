@@ -68,8 +68,8 @@ static void expect_replicas_agree(trial_t* trial, int count, int batch_count) {
     *replica = (replica_t){.peers = {rank, count, sum, gather}, .trial = *trial};
     replica->trial.options =
         (brisk_step_options_t){.batch_count = batch_count, .replicas = {numbers, count}};
-    expect_ok(
-        brisk_cpu_device_create(&(brisk_cpu_options_t){NULL, 1 + count % 2}, &replica->device));
+    expect_ok(brisk_cpu_device_create(&(brisk_cpu_options_t){.threads = 1 + count % 2},
+                                      &replica->device));
     replica->device->peers = &replica->peers;
     assert_int_equal(pthread_create(&threads[rank], NULL, run_replica, replica), 0);
   }

@@ -26,13 +26,19 @@ static void connect_results(const brisk_group_t* group, brisk_body_port_t* ports
   }
 }
 
+// Its turns must then run in order, on the thread that may talk to them.
+static bool talks_to_peers(const brisk_graph_t* body) {
+  return brisk_graph_has_op(body, BRISK_OP_ALL_SUM) ||
+         brisk_graph_has_op(body, BRISK_OP_ALL_GATHER);
+}
+
 static bool can_share_turns(const brisk_node_t* node, int threads) {
   const brisk_graph_t* body = node->body;
   if (node->op != BRISK_OP_SCAN || threads == 1 || brisk_graph_has_updates(body)) return false;
   for (int value = 0; value < body->nodes.count; value++) {
     if (brisk_type_elements(&body->nodes.at[value]->type) > LARGEST_SHARED_TURN) return false;
   }
-  return brisk_node_int(node, BRISK_SCAN_LENGTH) >= threads;
+  return brisk_node_int(node, BRISK_SCAN_LENGTH) >= threads && !talks_to_peers(body);
 }
 
 static int64_t tasks_for_each_thread(const brisk_control_flow_t* plan, int threads) {
@@ -78,7 +84,7 @@ static brisk_status_t try_to_split_rows(const brisk_planner_t* planner, brisk_co
                                         brisk_graph_t** piece) {
   const brisk_node_t* node = plan->node;
   if (!planner->isa->lanes || planner->threads == 1 || node->op != BRISK_OP_SCAN ||
-      !brisk_graph_has_updates(node->body)) {
+      !brisk_graph_has_updates(node->body) || talks_to_peers(node->body)) {
     return BRISK_OK;
   }
   brisk_split_ports_t split = {

@@ -27,6 +27,7 @@ typedef struct {
   const void* prepared;  // for BRISK_SAME_B
   // Memory that later steps will need. A kernel may prefetch it, but must not read it.
   brisk_span_t upcoming[BRISK_UPCOMING_SPANS];
+  const struct brisk_peers* peers;  // or NULL
 } brisk_workspace_t;
 
 // result[batch, m, n] = a[batch, m, k] x b[batch, k, n]. A transposed operand is stored with its

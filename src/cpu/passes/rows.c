@@ -75,18 +75,6 @@ bool brisk_splits_input(const brisk_node_t* node, int input) {
   }
 }
 
-// The attribute that opens with the result's count of rows, or -1.
-static int attribute_with_rows(brisk_op_t op) {
-  switch (op) {
-    case BRISK_OP_RESHAPE:
-    case BRISK_OP_BROADCAST: return 0;
-    case BRISK_OP_SLICE: return BRISK_SLICE_LIMIT;
-    case BRISK_OP_CONV_INPUT_GRAD:
-    case BRISK_OP_WINDOW_SUM_GRAD: return BRISK_WINDOW_SHAPE;
-    default: return -1;
-  }
-}
-
 brisk_value_t brisk_build_piece(brisk_graph_t* graph, const brisk_node_t* node, int64_t pieces,
                                 const brisk_value_t* inputs) {
   int count = brisk_op_attribute_count(node->op);
@@ -94,7 +82,7 @@ brisk_value_t brisk_build_piece(brisk_graph_t* graph, const brisk_node_t* node, 
   brisk_axes_t smaller = {0};
   for (int i = 0; i < count; i++) {
     attributes[i] = node->attributes[i];
-    if (i != attribute_with_rows(node->op)) continue;
+    if (i != brisk_op_size_attribute(node->op)) continue;
     brisk_axes_extend(&smaller, attributes[i]);
     smaller.at[0] /= pieces;
     attributes[i] = brisk_axes_list(&smaller);

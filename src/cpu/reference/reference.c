@@ -39,10 +39,18 @@ static void iota(const brisk_node_t* node, void* result) {
   }
 }
 
-static void random_bits(const uint32_t* key, int64_t count, uint32_t* result) {
+int64_t brisk_first_counter(const brisk_node_t* node, const uint32_t* key) {
+  if (brisk_node_input_type(node, 0)->shape[0] == 2) return 0;
+  // The mask leaves room to count on from there.
+  return (int64_t)((key[2] * (uint64_t)brisk_type_elements(&node->type)) & (UINT64_MAX >> 2));
+}
+
+static void random_bits(const brisk_node_t* node, const uint32_t* key, uint32_t* result) {
+  int64_t first = brisk_first_counter(node, key);
+  int64_t count = brisk_type_elements(&node->type);
   for (int64_t i = 0; i < count; i++) {
-    uint32_t high = (uint32_t)(i >> 32);
-    uint32_t low = (uint32_t)i;
+    uint32_t high = (uint32_t)((first + i) >> 32);
+    uint32_t low = (uint32_t)(first + i);
     BRISK_THREEFRY(key, high, low);
     result[i] = high ^ low;
   }
@@ -91,9 +99,7 @@ brisk_status_t brisk_reference_run(const brisk_node_t* node, const void* const* 
   switch (node->op) {
     case BRISK_OP_CHECK_RANGE: return check_range(node, inputs[0], result);
     case BRISK_OP_IOTA: iota(node, result); break;
-    case BRISK_OP_RANDOM_BITS:
-      random_bits(inputs[0], brisk_type_elements(&node->type), result);
-      break;
+    case BRISK_OP_RANDOM_BITS: random_bits(node, inputs[0], result); break;
     case BRISK_OP_BITCAST: memcpy(result, inputs[0], brisk_type_bytes(&node->type)); break;
     default: {
       brisk_reference_fn* loop = loop_for(node);

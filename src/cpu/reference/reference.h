@@ -18,4 +18,7 @@ brisk_reference_fn brisk_reference_gather, brisk_reference_scatter;
 brisk_reference_fn brisk_reference_reduce, brisk_reference_arg_extreme, brisk_reference_argsort;
 brisk_reference_fn brisk_reference_cumsum, brisk_reference_dot, brisk_reference_window;
 
+// That of the first element of BRISK_OP_RANDOM_BITS, with this key.
+int64_t brisk_first_counter(const brisk_node_t* node, const uint32_t* key);
+
 #endif  // BRISK_CPU_REFERENCE_REFERENCE_H_
