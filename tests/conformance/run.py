@@ -30,7 +30,7 @@ import report
 from journal import Journal
 
 FOLDERS = """ops layers trainers models optimizers losses metrics callbacks saving activations
-    initializers random"""
+    initializers random quantizers dtype_policies"""
 REQUIRED_SHARE = 0.97
 PYTEST_OPTIONS_WITH_VALUE = ("-k", "-m", "--deselect", "--ignore")
 
