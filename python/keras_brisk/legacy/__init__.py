@@ -1,0 +1,70 @@
+"""Opening the files of Keras 2 and tf.keras.
+
+A model is rebuilt from Keras 3's own layers and ops, with the meanings that it was saved under. So
+what comes out, and any file that it is saved to, needs nothing of Brisk.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import keras
+from keras.src.saving import serialization_lib
+from keras.src.utils import file_utils
+
+from keras_brisk.legacy import archive, hdf5, keras_3, refusals
+from keras_brisk.legacy.objects import Options
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_ZIP_SIGNATURE = b"PK\x03\x04"
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[IO[bytes]]:
+    with file_utils.File(path, "rb") as file:
+        yield io.BytesIO(file.read()) if file_utils.is_remote_path(path) else file
+
+
+def _load(path: str, options: Options) -> Any:
+    if path.startswith("hf://") or file_utils.isdir(path):
+        if any(Path(path).glob("saved_model.pb*")):
+            raise refusals.saved_model(path)
+        return keras_3.load_folder(path, options)
+    with _opened(path) as file:
+        start = file.read(256)
+        file.seek(0)
+        # Names say little: Keras 2 wrote HDF5 under any of them, `.keras` included.
+        if start.startswith(_HDF5_SIGNATURE):
+            return hdf5.load(file, options)
+        if start.startswith(_ZIP_SIGNATURE):
+            return archive.load(file, options)
+    raise refusals.no_model(start)
+
+
+def load_model(
+    path: str | os.PathLike[str],
+    custom_objects: dict[str, Any] | None = None,
+    compile: bool = True,
+    safe_mode: bool = True,
+) -> Any:
+    """Like `keras.saving.load_model`, but it also opens files from Keras 2.0 on, and tf.keras.
+
+    A file that cannot be opened raises a ValueError, which gives the cause and the way out. Code
+    that is stored in the file runs only with `safe_mode=False`.
+    """
+    allows_code = not safe_mode or serialization_lib.in_safe_mode() is False
+    try:
+        with (
+            keras.saving.custom_object_scope(custom_objects or {}),
+            serialization_lib.SafeModeScope(not allows_code),
+        ):
+            return _load(os.fspath(path), Options(compile, allows_code))
+    except refusals.RefusedError as error:
+        raise ValueError(f"Cannot load {path}: {error}") from error.__cause__
+    except (AttributeError, LookupError, NotImplementedError, TypeError, ValueError) as error:
+        raise ValueError(f"Cannot load {path}: {type(error).__name__}: {error}") from error

@@ -1,0 +1,52 @@
+"""The JSON of old files, whose tagged values each version wrote in its own way."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from keras_brisk.legacy import refusals
+
+# A class name with its config, and for a layer in a graph, its name and its calls.
+Spec = dict[str, Any]
+
+
+def _untag(entry: dict[str, Any]) -> Any:
+    if entry.get("type") == "ndarray" and "value" in entry:
+        return entry["value"]
+    contents: Any = entry.get("items", entry.get("config"))
+    match entry.get("class_name"):
+        case "__tuple__":
+            return tuple(contents["value"] if isinstance(contents, dict) else contents)
+        case "__numpy__" | "__tensor__":
+            return np.array(contents["value"], contents["dtype"]).tolist()
+        case "__ellipsis__":
+            return ...
+        case "__slice__" | "TensorShape" | "function":
+            return contents
+    return entry
+
+
+def decode(text: str | bytes) -> Any:
+    try:
+        return json.loads(text, object_hook=_untag)
+    except ValueError as error:
+        raise refusals.damaged(error) from error
+
+
+def is_spec(value: Any) -> bool:
+    return isinstance(value, dict) and "class_name" in value and "config" in value
+
+
+def new_name(name: str) -> str:
+    """Keras 3 allows no slash in a name."""
+    return name.replace("/", "_")
+
+
+def dtype_of(config: dict[str, Any]) -> str | None:
+    """The name of a layer's dtype or policy."""
+    dtype: Any = config.get("dtype")
+    name = dtype["config"]["name"] if is_spec(dtype) else dtype
+    return None if name is None or "infer" in name else str(name)

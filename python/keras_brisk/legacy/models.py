@@ -1,0 +1,201 @@
+"""Rebuilding a model, and the layers and models inside it, from an old config."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import keras
+from keras import tree
+from keras.src.backend.common import global_state
+
+from keras_brisk.legacy import calls, objects, recipes, tensorflow_ops
+from keras_brisk.legacy.configs import Spec, dtype_of, is_spec, new_name
+from keras_brisk.legacy.graphs import Graph
+from keras_brisk.legacy.layers import einsum_output_shape, make_layer, relayout_for
+from keras_brisk.legacy.refusals import RefusedError
+from keras_brisk.legacy.weights import Part
+from keras_brisk.messages import say
+
+
+def _input_like(x: Any) -> Any:
+    return keras.Input(batch_shape=x.shape, dtype=x.dtype)
+
+
+def _input(spec: Spec) -> Any:
+    config = spec["config"]
+    name = new_name(config["name"]) + ("" if spec["class_name"] == "InputLayer" else "_input")
+    dtype = keras.dtype_policies.get(dtype_of(config)).variable_dtype
+    return keras.Input(batch_shape=tuple(config["batch_input_shape"]), dtype=dtype, name=name)
+
+
+def _named(result: Any, name: str) -> Any:
+    """Lets `get_layer`, and a dict of losses, find what ops have taken the place of."""
+    if not isinstance(result, keras.KerasTensor) or tensorflow_ops.is_size(result):
+        return result
+    dtype = result.dtype if "float" in result.dtype else None
+    return keras.layers.Identity(name=name, dtype=dtype)(result)
+
+
+def _essence(value: Any) -> Any:
+    """Equal for equal configs, whichever model each stands in."""
+    if isinstance(value, dict):
+        keys = ("class_name", "config") if is_spec(value) else value
+        return tuple((key, _essence(value[key])) for key in keys)
+    return tuple(map(_essence, value)) if isinstance(value, list | tuple) else repr(value)
+
+
+def _reserve_names(value: Any) -> None:
+    """Keeps Keras from giving a name of the file's to a layer or an op that is added."""
+    if isinstance(value, dict) and isinstance(name := value.get("name"), str):
+        stem, _, number = name.rpartition("_")
+        stem, count = (stem, int(number) + 1) if number.isdecimal() else (name, 1)
+        counts = global_state.get_global_attribute("object_name_uids", defaultdict(int), True)
+        counts[stem] = max(counts[stem], count)
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _reserve_names(each)
+
+
+class Builder:
+    def __init__(self, allows_code: bool, backend: str = "", shares_equals: bool = False) -> None:
+        """With `shares_equals`, layers of one name and config in several models are one layer."""
+        self._allows_code, self._backend, self._shares_equals = allows_code, backend, shares_equals
+        self._shared: dict[Any, Part] = {}
+        self._homes: dict[int, Part] = {}  # the first model to call a layer, by the layer's id
+        self.has_lost_a_loss = False
+
+    def build(self, spec: Spec) -> Part:
+        _reserve_names(spec)
+        return self._part(spec)
+
+    def _part(self, spec: Spec, example: Any = None) -> Part:
+        """`example` is a symbol like its input, if that is known. A recipe's part has no layer."""
+        config = spec["config"] if isinstance(spec["config"], dict) else {"layers": spec["config"]}
+        key = _essence(config) if self._shares_equals else spec.get("shared_object_id")
+        if key in self._shared:
+            return self._shared[key]
+        class_name = spec["class_name"]
+        part = Part(spec.get("name") or config.get("name") or "sequential", class_name, None)
+        own = objects.custom_class(spec)
+        if "input_layers" in config and (own or class_name in ("Functional", "Model")):
+            self._functional(part, config, own or keras.Model)
+        elif own is not None:
+            part.layer = make_layer(spec)
+        elif class_name == "Sequential":
+            self._sequential(part, config, example)
+        elif class_name == "Lambda":
+            part.layer = recipes.users_lambda(spec)
+        elif recipes.recipe_for(part, spec, self._allows_code) is None:
+            self._wrapper_or_plain(part, spec, example)
+        if isinstance(part.layer, keras.Model) and not config.get("trainable", True):
+            part.layer._trainable = False  # its layers have flags of their own
+        if key is not None:
+            self._shared[key] = part
+        return part
+
+    def _wrapper_or_plain(self, part: Part, spec: Spec, example: Any) -> None:
+        config, inner = spec["config"], {}
+        if part.class_name == "TimeDistributed":
+            step = None if example is None else example[:, 0]
+            child, inner["layer"] = self._as_layer(config["layer"], step)
+            part.children = [child]
+        else:
+            keys = [key for key in ("layer", "backward_layer", "cell") if is_spec(config.get(key))]
+            inner = {key: self._part(config[key]).layer for key in keys}
+            if "cells" in config:
+                inner["cells"] = [self._part(cell).layer for cell in config["cells"]]
+        if part.class_name == "EinsumDense" and example is not None:
+            inner["output_shape"] = einsum_output_shape(config, example.shape)
+        part.layer = make_layer(spec, **inner)
+        part.relayout = relayout_for(part.class_name, self._backend)
+        if part.class_name == "Bidirectional":
+            # It makes copies of the layer that it is given.
+            class_name = config["layer"]["class_name"]
+            relayout = relayout_for(class_name, self._backend)
+            sides = (part.layer.forward_layer, part.layer.backward_layer)
+            part.children = [Part(side.name, class_name, side, [], relayout) for side in sides]
+
+    def _call_layer(
+        self, home: Part, layer: Any, spec: Spec, inputs: Any, keywords: dict[str, Any]
+    ) -> Any:
+        if self._homes.setdefault(id(layer), home) is not home:
+            # Keras 3 cannot load again a model in which two graphs call one layer.
+            return calls.through_lambda(layer, inputs, keywords)
+        return calls.call(layer, spec, inputs, keywords)
+
+    def _call(
+        self, home: Part, part: Part, spec: Spec, inputs: Any, keywords: dict[str, Any]
+    ) -> Any:
+        is_own = objects.custom_class(spec) or (part.class_name == "Lambda" and part.layer)
+        if not is_own and (recipe := recipes.recipe_for(part, spec, self._allows_code)):
+            return recipe(inputs, **keywords)
+        return self._call_layer(home, part.layer, spec, inputs, keywords)
+
+    def _as_layer(self, spec: Spec, example: Any) -> tuple[Part, Any]:
+        """For a place that takes a single layer. What needs more becomes a small model."""
+        part = self._part(spec, example)
+        is_model = isinstance(part.layer, keras.Model)
+        is_whole = not part.class_name.startswith("LocallyConnected") and part.layer is not None
+        if is_model or (is_whole and not calls.is_time_major(spec)):
+            return part, part.layer
+        if example is None:
+            raise RefusedError(f"it does not give the shape of the input to {part.name!r}.")
+        inputs = _input_like(example)
+        outputs = self._call(part, part, spec, inputs, {})
+        outputs = keras.layers.Identity()(outputs) if outputs is inputs else outputs
+        return part, keras.Model(inputs, outputs, name=new_name(part.name))
+
+    def _sequential(self, part: Part, config: dict[str, Any], example: Any) -> None:
+        specs, name = config["layers"], new_name(part.name)
+        if specs and isinstance(first := specs[0]["config"], dict) and "batch_input_shape" in first:
+            inputs = _input(specs[0])
+        elif shape := config.get("build_input_shape"):
+            inputs = keras.Input(batch_shape=tuple(shape))
+        else:
+            inputs = None if example is None else _input_like(example)
+        x, stack, is_plain = inputs, [], True
+        for spec in specs:
+            if spec["class_name"] != "InputLayer":
+                child, layer = self._as_layer(spec, x)
+                part.children.append(child)
+                stack.append(layer)
+                if x is not None:
+                    x = (
+                        self._call_layer(part, layer, spec, x, {})
+                        if layer is child.layer
+                        else layer(x)
+                    )
+                    is_plain &= tree.flatten(x)[0]._keras_history.operation is layer
+        if is_plain:
+            part.layer = keras.Sequential(stack if inputs is None else [inputs, *stack], name=name)
+        else:
+            part.layer = keras.Model(inputs, x, name=name)
+
+    def _functional(self, part: Part, config: dict[str, Any], kind: type) -> None:
+        parts: dict[str, Part] = {}
+        times_named: dict[str, int] = {}
+
+        def call(spec: Spec, inputs: Any, keywords: dict[str, Any]) -> list[Any]:
+            name, class_name = spec["name"], spec["class_name"]
+            if class_name == "InputLayer":
+                return [_input(spec)]
+            if class_name in ("AddLoss", "AddMetric"):
+                self.has_lost_a_loss |= class_name == "AddLoss"
+                say(f"Keras 3 has no model.add_{class_name[3:].lower()}, so {name!r} is left out.")
+                return [inputs]
+            if name not in parts:
+                parts[name] = self._part(
+                    spec, inputs if keras.backend.is_keras_tensor(inputs) else None
+                )
+            result = self._call(part, parts[name], spec, inputs, keywords)
+            if parts[name].layer is None or class_name.startswith("LocallyConnected"):
+                count = times_named[name] = times_named.get(name, 0) + 1
+                result = _named(result, new_name(name) + (f"_call_{count}" if count > 1 else ""))
+            # What an op gives as a list is one value, such as a shape.
+            is_one = class_name in tensorflow_ops.CLASSES and not isinstance(result, tuple)
+            return [result] if is_one else list(tree.flatten(result))
+
+        inputs, outputs = Graph(config).replay(call)
+        part.layer = kind(inputs=inputs, outputs=outputs, name=new_name(part.name))
+        part.children = [parts[spec["name"]] for spec in config["layers"] if spec["name"] in parts]

@@ -1,0 +1,144 @@
+"""Compiling a model as it was compiled: its losses, its metrics and its optimizer."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_brisk.legacy import objects
+from keras_brisk.legacy.configs import is_spec, new_name
+from keras_brisk.legacy.optimizers import State, make_optimizer, restore_state
+from keras_brisk.legacy.refusals import UnknownObjectError
+from keras_brisk.legacy.weights import Part
+from keras_brisk.messages import say, say_once
+
+__all__ = ["State", "restore", "say_metric_is_left_out"]
+
+_RENAMED = {
+    "cosine": "cosine_similarity",
+    "cosine_proximity": "cosine_similarity",
+    "huber_loss": "huber",
+    "kld": "kl_divergence",
+    "kullback_leibler_divergence": "kl_divergence",
+    "logcosh": "log_cosh",
+    "mae": "mean_absolute_error",
+    "mape": "mean_absolute_percentage_error",
+    "mse": "mean_squared_error",
+    "msle": "mean_squared_logarithmic_error",
+}
+_BY_TARGET = ("acc", "accuracy")  # Keras picks the kind from the shapes
+_WRAPPERS = ("MeanMetricWrapper", "LossFunctionWrapper")
+
+
+def _builtin_function(kind: str, name: str) -> Any:
+    name = _RENAMED.get(name.lower(), name)
+    if kind == "metric" and name == "cosine_similarity":
+        return keras.metrics.CosineSimilarity()
+    for module in (keras.metrics, keras.losses) if kind == "metric" else (keras.losses,):
+        if name not in ("get", "serialize", "deserialize") and callable(
+            getattr(module, name, None)
+        ):
+            return getattr(module, name)
+    try:
+        return (keras.metrics if kind == "metric" else keras.losses).get(name)
+    except ValueError:
+        raise UnknownObjectError(kind, name) from None
+
+
+def _function(kind: str, name: str) -> Any:
+    found = objects.custom(name) or _builtin_function(kind, name)
+    return found() if isinstance(found, type) else found
+
+
+def _loss(value: Any) -> Any:
+    if not is_spec(value):
+        return _function("loss", value)
+    config = value["config"]
+    if config.get("reduction") == "auto":
+        config["reduction"] = "sum_over_batch_size"
+    if value["class_name"] in _WRAPPERS:
+        return _function("loss", config["fn"])
+    config.pop("fn", None)
+    return objects.instance(keras.losses, "loss", value)
+
+
+def _known_metric(value: Any, prefixes: list[str]) -> Any:
+    if not is_spec(value):
+        if value in _BY_TARGET:
+            return value
+        value = {"class_name": _WRAPPERS[0], "config": {"fn": value, "name": value}}
+    config = value["config"]
+    for prefix in prefixes:
+        config["name"] = config["name"].removeprefix(prefix)  # Keras will put it back
+    config["name"] = new_name(config["name"])
+    if value["class_name"] not in _WRAPPERS:
+        return objects.instance(keras.metrics, "metric", value)
+    function = _function("metric", config.pop("fn"))
+    if isinstance(function, keras.Metric):
+        return function
+    return keras.metrics.MeanMetricWrapper(function, **config)
+
+
+def say_metric_is_left_out(name: str) -> None:
+    say_once(f"the custom metric {name!r} is left out. To keep it, pass it in custom_objects.")
+
+
+def _map(make: Callable[[Any], Any], value: Any) -> Any:
+    """Over lists, and over dicts whose keys are outputs."""
+    if isinstance(value, list | tuple):
+        return [_map(make, each) for each in value]
+    if isinstance(value, dict) and not is_spec(value):
+        return {new_name(key): _map(make, each) for key, each in value.items()}
+    return None if value is None else make(value)
+
+
+def _metrics(stored: Any, outputs: list[str]) -> Any:
+    prefixes = [f"{name}_" for name in outputs if len(outputs) > 1]
+
+    def known(values: Any) -> list[Any]:
+        result = []
+
+        def add(value: Any) -> None:
+            try:
+                result.append(_known_metric(copy.deepcopy(value), prefixes))
+            except UnknownObjectError as error:
+                say_metric_is_left_out(error.name)
+
+        _map(add, values)
+        return result
+
+    if not stored:
+        return None
+    if isinstance(stored, dict) and not is_spec(stored):
+        return {new_name(name): known(each) for name, each in stored.items()}
+    if len(outputs) <= 1:
+        return known(stored) or None
+    is_by_output = isinstance(stored, list) and any(isinstance(each, list) for each in stored)
+    # A flat list was for every output.
+    return [known(each) for each in (stored if is_by_output else [stored] * len(outputs))]
+
+
+def restore(root: Part, config: dict[str, Any], state: State, has_lost_a_loss: bool) -> None:
+    """A model whose training cannot be as it was is left uncompiled, and still predicts."""
+    model = root.layer
+    if has_lost_a_loss:
+        say("the model is not compiled, as a part of its loss is missing.")
+        return
+    spec = config.get("optimizer_config") or config["optimizer"]
+    outputs = getattr(model, "output_names", None) or []
+    try:
+        loss, optimizer = _map(_loss, config.get("loss")), make_optimizer(spec)
+    except UnknownObjectError as error:
+        say(f"the model is not compiled, as {error}")
+        return
+    model.compile(
+        optimizer,
+        loss or None,
+        loss_weights=_map(float, config.get("loss_weights")),
+        metrics=_metrics(config.get("metrics"), outputs),
+        weighted_metrics=_metrics(config.get("weighted_metrics"), outputs),
+    )
+    restore_state(model.optimizer, spec, root, state)

@@ -1,0 +1,287 @@
+"""Old files open with their old meanings. The slow tests compare many more with tf-keras."""
+
+import codecs
+import marshal
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_brisk
+from keras_brisk import cli
+from old_files import functional, layer, sequential, source, values, write_archive, write_hdf5
+
+SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "data" / "models"
+DENSE = {"kernel": values(3, 2), "bias": values(2)}
+X = values(4, 3)
+Y = X @ DENSE["kernel"] + DENSE["bias"]
+
+
+@pytest.fixture
+def old(tmp_path):
+    return lambda *args, **kwargs: write_hdf5(tmp_path / "old.h5", *args, **kwargs)
+
+
+def one_dense(**config):
+    return sequential([3], layer("Dense", "dense", units=2, **config))
+
+
+def check(path, x, expected, **options):
+    """Both as it is loaded, and after a round trip through Keras's own format."""
+    model = keras_brisk.load_model(path, **options)
+    model.save(new := path.with_name("new.keras"))
+    for each in (model, keras.saving.load_model(new)):
+        np.testing.assert_allclose(each.predict(x, verbose=0), expected, 1e-5, 1e-5)
+    return model
+
+
+def hard_sigmoid(x):
+    return np.clip(0.2 * x + 0.5, 0, 1)
+
+
+def test_a_gru_keeps_its_old_gates_and_reset(old):
+    weights = {"kernel": values(3, 6), "recurrent_kernel": values(2, 6), "bias": values(6)}
+    gru = layer("GRU", "gru", units=2, recurrent_activation="hard_sigmoid", implementation=0)
+    x, state = values(4, 5, 3), np.zeros((4, 2))
+    for step in np.moveaxis(x @ weights["kernel"] + weights["bias"], 1, 0):
+        keep, reset = np.hsplit(
+            hard_sigmoid(step[:, :4] + state @ weights["recurrent_kernel"][:, :4]), 2
+        )
+        fresh = np.tanh(step[:, 4:] + (reset * state) @ weights["recurrent_kernel"][:, 4:])
+        state = keep * state + (1 - keep) * fresh
+    check(old(sequential([5, 3], gru), {"gru": weights}), x, state)
+
+
+@pytest.mark.parametrize(("backend", "step"), [("tensorflow", 1), ("theano", -1)])
+def test_theanos_kernels_are_mirrored(backend, step, old):
+    conv = layer("Conv1D", "a/conv", filters=1, kernel_size=[3], use_bias=False, groups=1)
+    leaky = layer("LeakyReLU", "leaky", alpha=0.25)
+    kernel, x = values(3, 1, 1), values(2, 3, 1)
+    y = (x * kernel[::step, 0]).sum(1, keepdims=True)
+    path = old(sequential([3, 1], conv, leaky), {"a/conv": {"kernel": kernel}}, backend=backend)
+    check(path, x, np.maximum(y, y / 4))
+
+
+def test_ops_of_both_generations_and_sizes_that_are_not_fixed(old):
+    node = {"op": "Mean", "attr": {"keep_dims": {"b": True}, "T": {"type": "DT_FLOAT"}}}
+    model = functional(
+        source("x", 3),
+        layer("TFOpLambda", "shape", [["x", 0, 0, {}]], function="compat.v1.shape"),
+        layer(
+            "SlicingOpLambda",
+            "rows",
+            [["shape", 0, 0, {"slice_spec": 0}]],
+            function="__operators__.getitem",
+        ),
+        layer(
+            "TFOpLambda",
+            "deep",
+            [["x", 0, 0, {"shape": [["rows", 0, 0], -1, 1]}]],
+            function="reshape",
+        ),
+        layer("TensorFlowOpLayer", "mean", [("deep",)], node_def=node, constants={"1": [1]}),
+        layer(
+            "TFOpLambda",
+            "less",
+            [["_CONSTANT_VALUE", -1, 2, {"y": ["mean", 0, 0]}]],
+            function="math.subtract",
+        ),
+        layer("Add", "add", [("less", "deep")]),
+    )
+    check(old(model), X, (2 - X.mean(1, keepdims=True) + X)[..., None])
+
+
+def test_a_step_is_masked_if_it_is_in_any_input(old):
+    model = functional(
+        source("a", 3, 1),
+        source("b", 3, 1),
+        layer("Masking", "masking", [("a",)], mask_value=0.0),
+        layer("Add", "add", [("masking", "b")]),
+        layer(
+            "TimeDistributed",
+            "each",
+            [("add",)],
+            layer=layer("Activation", "same", activation="linear"),
+        ),
+        layer("GlobalAveragePooling1D", "mean", [("each",)]),
+    )
+    a, b = np.array([[[1.0], [0], [3]]]), np.array([[[10.0], [500], [30]]])
+    check(old(model), [a, b], [[22]])
+
+
+def test_a_call_that_always_trains_still_does(old):
+    norm = layer(
+        "BatchNormalization",
+        "norm",
+        [[["x", 0, 0, {"training": True}]]],
+        axis=[1],
+        center=False,
+        scale=False,
+    )
+    weights = {"moving_mean": values(3), "moving_variance": np.ones(3)}
+    expected = (X - X.mean(0)) / np.sqrt(X.var(0) + 1e-3)
+    check(old(functional(source("x", 3), norm), {"norm": weights}), X, expected)
+
+
+def test_a_nested_model_has_its_trainable_weights_first_and_is_called_twice(old):
+    frozen = layer("Dense", "frozen", [("in",)], units=3, use_bias=False, trainable=False)
+    free = layer("Dense", "free", [("frozen",)], units=3, use_bias=False)
+    inner = functional(source("in", 3), frozen, free, name="inner")
+    inner |= {"name": "inner", "inbound_nodes": [[["x", 0, 0, {}]], [["inner", 1, 0, {}]]]}
+    first, second = values(3, 3), values(3, 3).T / 2
+    weights = {"inner": {"free/kernel": second, "frozen/kernel": first}}
+    model = functional(source("x", 3), inner, outputs=[["inner", 2, 0]])
+    check(old(model, weights), X, X @ first @ second @ first @ second)
+
+
+@pytest.mark.parametrize(("version", "order"), [("2.0.4", -1), ("2.2.4", 1)])
+def test_the_optimizer_goes_on_and_an_unknown_metric_is_left_out(version, order, old, capsys):
+    adam = {"class_name": "Adam", "config": {"lr": 0.5, "decay": 0.25, "epsilon": None}}
+    training = {"optimizer_config": adam, "loss": "logcosh", "metrics": ["mae", f"r{order}"]}
+    first, second = [values(3, 2), values(2)], [values(3, 2) ** 2, values(2) ** 2]
+    state = [np.float32(4), *first[::order], *second[::order], np.zeros(1), np.zeros(1)]
+    path = old(one_dense(), {"dense": DENSE}, training, state, keras_version=version)
+    model = check(path, X, Y)
+    assert f"metric 'r{order}' is left out" in capsys.readouterr().err
+    assert (int(model.optimizer.iterations), float(model.optimizer.learning_rate)) == (4, 0.25)
+    np.testing.assert_equal([x.numpy() for x in model.optimizer._momentums], first)
+    np.testing.assert_equal([x.numpy() for x in model.optimizer._velocities], second)
+    logs = model.train_on_batch(X, Y + 1, return_dict=True)
+    assert logs == pytest.approx({"loss": np.log(np.cosh(1)), "mae": 1}, 1e-5)
+
+
+def test_an_unknown_loss_leaves_a_model_that_predicts(old, capsys):
+    training = {"optimizer_config": {"class_name": "SGD", "config": {}}, "loss": "dice_loss"}
+    path = old(one_dense(), {"dense": DENSE}, training)
+    assert not check(path, X, Y).compiled
+    assert "custom_objects={'dice_loss'" in capsys.readouterr().err
+    assert keras_brisk.load_model(path, {"dice_loss": keras.losses.huber}).compiled
+
+
+@pytest.mark.parametrize("folder", ["layers/dense", "_layer_checkpoint_dependencies\\dense_2"])
+def test_the_archive_of_keras_2(folder, tmp_path):
+    model = functional(
+        source("x", 3), layer("Dense", "d", [("x",)], units=2, activation="hard_sigmoid")
+    )
+    arrays = {f"{folder}/vars/{i}": x for i, x in enumerate(DENSE.values())}
+    check(write_archive(tmp_path / "old.keras", model, arrays), X, hard_sigmoid(Y))
+
+
+def test_a_custom_layer_is_asked_for_and_then_used(old):
+    class Scale(keras.Layer):
+        def build(self, shape):
+            self.by = self.add_weight(shape=shape[1:])
+
+        def call(self, x):
+            return x * self.by
+
+    path = old(
+        sequential([3], layer("My>Scale", "scale", dtype="float32")), {"scale": {"by": values(3)}}
+    )
+    with pytest.raises(ValueError, match=r"custom layer 'My>Scale'.*custom_objects"):
+        keras_brisk.load_model(path)
+    model = keras_brisk.load_model(path, custom_objects={"Scale": Scale})
+    np.testing.assert_allclose(model(X), X * values(3))
+
+
+def test_stored_code_runs_only_if_allowed(old, tmp_path):
+    def with_code(code):
+        stored = [codecs.encode(code, "base64").decode(), None, None]
+        return old(
+            sequential([3], layer("Lambda", "twice", function=stored, function_type="lambda"))
+        )
+
+    mark = tmp_path / "ran"
+    function = eval(f"lambda x: (open({str(mark)!r}, 'w').close(), K.sum(x, axis=1) * 2)[1]")
+    path = with_code(marshal.dumps(function.__code__))
+    with pytest.raises(ValueError, match=r"'twice' holds Python code.*safe_mode=False"):
+        keras_brisk.load_model(path)
+    np.testing.assert_allclose(keras_brisk.load_model(path, {"twice": lambda x: -x})(X), -X)
+    assert not mark.exists()
+    check(path, X, X.sum(1) * 2, safe_mode=False)
+    assert mark.exists()
+    with pytest.raises(ValueError, match="another version of Python"):
+        keras_brisk.load_model(with_code(b"c\1\0\0\0"), safe_mode=False)
+
+
+def _truncated(path):
+    path.write_bytes(path.read_bytes()[:-200])
+
+
+def _keras_3(path, change=lambda path: None):
+    keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)]).save(
+        new := path.with_suffix(".keras")
+    )
+    change(new.rename(path))
+
+
+def _weights_only(path):
+    keras_brisk.load_model(path).save_weights(new := path.with_suffix(".weights.h5"))
+    new.rename(path)
+
+
+def _saved_model(path):
+    path.unlink()
+    path.mkdir()
+    (path / "saved_model.pb").touch()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (_truncated, "truncated.*again"),
+        (lambda path: _keras_3(path, _truncated), "truncated.*again"),
+        (lambda path: path.write_bytes(b""), "truncated"),
+        (_weights_only, "only weights.*load_weights"),
+        (_saved_model, "SavedModel.*tf-keras"),
+        (lambda path: path.write_text("version https://git-lfs.github"), "git lfs pull"),
+        (lambda path: write_hdf5(path, one_dense(), keras_version="1.2.2"), "Keras 1.*2.2.4"),
+        (lambda path: write_hdf5(path, one_dense()), "'dense' has 2 weights, but the file has 0"),
+        (lambda path: write_hdf5(path, one_dense(warp=3)), "Dense has warp=3"),
+        (lambda path: write_hdf5(path, sequential([3], layer("TFSMLayer", "x"))), "custom layer"),
+    ],
+)
+def test_a_refusal_names_the_cause_and_the_way_out(spoil, message, old):
+    spoil(path := old(one_dense(), {"dense": DENSE}))
+    with pytest.raises(ValueError, match=message):
+        keras_brisk.load_model(path)
+
+
+def test_a_file_of_keras_3_opens_without_its_custom_metric(tmp_path, capsys):
+    def spread(y_true, y_pred):
+        return keras.ops.std(y_pred, axis=1)
+
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, "hard_sigmoid")])
+    model.compile("adam", "mse", metrics=[spread, "mae"])
+    model.train_on_batch(X, Y)
+    model.save(tmp_path / "m.keras")
+    loaded = check(tmp_path / "m.keras", X, model(X))
+    assert "'spread' is left out" in capsys.readouterr().err
+    assert int(loaded.optimizer.iterations) == 1
+    assert set(loaded.test_on_batch(X, Y, return_dict=True)) == {"loss", "mae"}
+
+
+def test_convert(old, tmp_path, capsys):
+    path, new = (
+        old(one_dense(), {"dense": DENSE}).rename(tmp_path / "old.keras"),
+        tmp_path / "new.keras",
+    )
+    assert cli.main(["convert", str(path), str(new)]) == 0
+    np.testing.assert_allclose(keras.saving.load_model(new)(X), Y, 1e-5)
+    for arguments in ([path, path], [path, tmp_path / "new.h5"], [tmp_path / "none.h5", new]):
+        assert cli.main(["convert", *map(str, arguments)]) == 1
+    assert capsys.readouterr().err.count("brisk: ") == 3
+    assert path.read_bytes().startswith(b"\x89HDF")
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs the sample files in ../shared")
+def test_real_files_open_with_their_optimizers_state():
+    paths = sorted(SAMPLES.glob("k2.*"))
+    assert paths
+    for path in paths:
+        model = keras_brisk.load_model(path)
+        assert np.isfinite(model.predict(values(2, *model.input_shape[1:]), verbose=0)).all()
+        assert any(slot.numpy().any() for slot in model.optimizer.variables[2:]), path
+    with pytest.raises(ValueError, match="custom class"):
+        keras_brisk.load_model(SAMPLES / "k3.14.0_gru_custom_layer.keras")
