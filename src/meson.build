@@ -1,5 +1,6 @@
 subdir('cpu')
 subdir('data')
+subdir('pjrt')
 
 engine = static_library(
   'engine',
@@ -8,6 +9,7 @@ engine = static_library(
     'base/arena.c',
     'base/host.c',
     'base/pool.c',
+    'base/settings.c',
     'base/status.c',
     'base/text.c',
     'device/compile.c',
@@ -47,8 +49,9 @@ engine = static_library(
   ),
   cpu_sources,
   data_sources,
+  pjrt_sources,
   link_whole: kernels,
-  dependencies: [system_libraries, data_libraries],
+  dependencies: [system_libraries, dependency('dl'), data_libraries],
   include_directories: includes,
   gnu_symbol_visibility: 'hidden',
 )

@@ -1,26 +1,37 @@
 // The one place that knows every kind of device: brisk_device_open.
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/host.h"
+#include "base/integers.h"
+#include "base/settings.h"
 #include "cpu/device.h"
+#include "pjrt/compile_options.h"
+#include "pjrt/device.h"
 
-static bool names_an_accelerator(const char* name) {
-  return strcmp(name, "gpu") == 0 || strcmp(name, "tpu") == 0 || strcmp(name, "xla-cpu") == 0 ||
-         strncmp(name, "pjrt:", strlen("pjrt:")) == 0;
+static brisk_status_t open_plugin(const char* path, int threads, brisk_device_t** device) {
+  brisk_pjrt_options_t options = {.path = path, .threads = threads};
+  if (threads == 0) options.threads = (int)brisk_min(brisk_host_processor_count(), BRISK_MAX_THREADS);
+  BRISK_TRY(brisk_setting_count("BRISK_HOST_DEVICES", BRISK_MOST_CHIPS, &options.host_devices));
+  if (!*path) return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "'pjrt:' needs the path of a plugin");
+  return brisk_pjrt_device_create(&options, device);
 }
 
 brisk_status_t brisk_device_open(const char* name, brisk_device_t** device) {
   const char* origin = name ? "the device" : "BRISK_DEVICE";
-  if (!name) name = getenv("BRISK_DEVICE");
+  if (!name) name = brisk_setting("BRISK_DEVICE");
+  brisk_cpu_options_t options;
+  BRISK_TRY(brisk_cpu_options_from_environment(&options));
   if (!name || !*name || strcmp(name, "auto") == 0 || strcmp(name, "cpu") == 0) {
-    brisk_cpu_options_t options;
-    BRISK_TRY(brisk_cpu_options_from_environment(&options));
     return brisk_cpu_device_create(&options, device);
   }
-  if (names_an_accelerator(name)) {
-    return brisk_fail(BRISK_CODE_UNAVAILABLE,
-                      "%s is '%s', but this version of Brisk has only the cpu device", origin,
-                      name);
+  if (strncmp(name, "pjrt:", strlen("pjrt:")) == 0) {
+    return open_plugin(name + strlen("pjrt:"), options.threads, device);
   }
-  return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "%s must be auto or cpu, got '%s'", origin, name);
+  if (strcmp(name, "gpu") == 0 || strcmp(name, "tpu") == 0 || strcmp(name, "xla-cpu") == 0) {
+    return brisk_fail(BRISK_CODE_UNAVAILABLE,
+                      "%s is '%s', whose plugin only the Python package looks for. Give 'pjrt:PATH'",
+                      origin, name);
+  }
+  return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "%s must be auto, cpu or pjrt:PATH, got '%s'",
+                    origin, name);
 }

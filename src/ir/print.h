@@ -9,4 +9,8 @@
 // shape=[4]): ". BRISK_OK passes through.
 BRISK_MUST_USE brisk_status_t brisk_node_blame(const brisk_node_t* node, brisk_status_t status);
 
+// What every device reports when BRISK_OP_CHECK_RANGE meets `value`. `label` may be NULL.
+BRISK_MUST_USE brisk_status_t brisk_check_failure(const char* label, int64_t low, int64_t high,
+                                                  int32_t value);
+
 #endif  // BRISK_IR_PRINT_H_

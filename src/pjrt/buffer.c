@@ -1,0 +1,160 @@
+// A buffer is filled on the host, and sent when a program needs it: whole, or in shares. Runs do
+// not wait for one another, so one batch is sent while the step before it is still running.
+#include <string.h>
+
+#include "base/allocator.h"
+#include "ir/type.h"
+#include "passes/shard/shard.h"
+#include "pjrt/client.h"
+
+static const int element_types[BRISK_DTYPE_COUNT] = {
+    [BRISK_BOOL] = 1,     [BRISK_INT8] = 2,     [BRISK_INT16] = 3,    [BRISK_INT32] = 4,
+    [BRISK_INT64] = 5,    [BRISK_UINT8] = 6,    [BRISK_UINT16] = 7,   [BRISK_UINT32] = 8,
+    [BRISK_UINT64] = 9,   [BRISK_FLOAT16] = 10, [BRISK_FLOAT32] = 11, [BRISK_FLOAT64] = 12,
+    [BRISK_BFLOAT16] = 13};
+
+static const brisk_pjrt_device_t* device_of(const brisk_pjrt_buffer_t* buffer) {
+  return (const brisk_pjrt_device_t*)buffer->base.device;
+}
+
+brisk_status_t brisk_pjrt_create_buffer(brisk_device_t* device, const brisk_type_t* type,
+                                        brisk_buffer_t** buffer) {
+  brisk_pjrt_buffer_t* created = brisk_allocate(1, sizeof *created + device->chips * sizeof(void*));
+  if (!created) return brisk_out_of_memory("a buffer");
+  created->base = (brisk_buffer_t){device, *type};
+  *buffer = &created->base;
+  return BRISK_OK;
+}
+
+void brisk_pjrt_drop_copies(brisk_pjrt_buffer_t* buffer) {
+  const brisk_pjrt_device_t* device = device_of(buffer);
+  for (int chip = 0; chip < device->base.chips; chip++) {
+    brisk_plugin_destroy(device->plugin, PJRT_DESTROY_ARRAY, buffer->copies[chip]);
+    buffer->copies[chip] = NULL;
+  }
+}
+
+void brisk_pjrt_drop_host(brisk_pjrt_buffer_t* buffer) {
+  buffer->is_on_host = false;
+  if (buffer->keeps_host_memory) return;
+  brisk_free(buffer->host);
+  buffer->host = NULL;
+}
+
+void brisk_pjrt_destroy_buffer(brisk_buffer_t* base) {
+  brisk_pjrt_buffer_t* buffer = (brisk_pjrt_buffer_t*)base;
+  if (!brisk_pjrt_is_forked(device_of(buffer))) brisk_pjrt_drop_copies(buffer);
+  brisk_free(buffer->host);
+  brisk_free(buffer);
+}
+
+static brisk_status_t allocate_for(const brisk_type_t* type, void** memory) {
+  if (!*memory) *memory = brisk_allocate_aligned(brisk_type_bytes(type));
+  if (*memory) return BRISK_OK;
+  return brisk_fail(BRISK_CODE_OUT_OF_MEMORY, "out of memory for %s, which takes %zu bytes",
+                    brisk_type_name(type).text, brisk_type_bytes(type));
+}
+
+brisk_status_t brisk_pjrt_fill_buffer(brisk_buffer_t* base, brisk_fill_fn* fill, void* context) {
+  brisk_pjrt_buffer_t* buffer = (brisk_pjrt_buffer_t*)base;
+  BRISK_TRY(allocate_for(&base->type, &buffer->host));
+  if (!brisk_pjrt_is_forked(device_of(buffer))) brisk_pjrt_drop_copies(buffer);
+  buffer->keeps_host_memory = buffer->was_filled;
+  buffer->was_filled = buffer->is_on_host = true;
+  return fill(context, buffer->host);
+}
+
+static pjrt_array_t* any_copy(const brisk_pjrt_buffer_t* buffer) {
+  for (int chip = 0; chip < device_of(buffer)->base.chips; chip++) {
+    if (buffer->copies[chip]) return buffer->copies[chip];
+  }
+  return NULL;
+}
+
+// A buffer that was never written reads as zeros.
+brisk_status_t brisk_pjrt_download(const brisk_pjrt_buffer_t* buffer, void* data) {
+  const brisk_type_t* type = &buffer->base.type;
+  size_t bytes = brisk_type_bytes(type);
+  if (buffer->is_on_host) {
+    memcpy(data, buffer->host, bytes);
+    return BRISK_OK;
+  }
+  if (!any_copy(buffer) || bytes == 0) {
+    memset(data, 0, bytes);
+    return BRISK_OK;
+  }
+  // A chip may keep the axes in another order.
+  int64_t order[BRISK_MAX_RANK];
+  for (int i = 0; i < type->rank; i++) order[i] = type->rank - 1 - i;
+  pjrt_layout_t layout = {.head.size = sizeof layout,
+                          .order_head.size = sizeof layout - sizeof layout.head,
+                          .fastest_first = order,
+                          .rank = type->rank};
+  pjrt_download_t download = {
+      .array = any_copy(buffer), .layout = &layout, .data = data, .bytes = bytes};
+  brisk_plugin_t plugin = device_of(buffer)->plugin;
+  BRISK_TRY(brisk_plugin_call(plugin, PJRT_DOWNLOAD, &download, sizeof download));
+  return brisk_plugin_await(plugin, download.done);
+}
+
+brisk_status_t brisk_pjrt_bring_to_host(brisk_pjrt_buffer_t* buffer) {
+  if (buffer->is_on_host) return BRISK_OK;
+  BRISK_TRY(allocate_for(&buffer->base.type, &buffer->host));
+  BRISK_TRY(brisk_pjrt_download(buffer, buffer->host));
+  buffer->is_on_host = true;
+  return BRISK_OK;
+}
+
+static brisk_status_t upload(const brisk_pjrt_device_t* device, const brisk_type_t* type,
+                             const void* data, int chip, pjrt_array_t** array) {
+  pjrt_upload_t upload = {.client = device->client,
+                          .data = data,
+                          .element_type = element_types[type->dtype],
+                          .shape = type->shape,
+                          .rank = type->rank,
+                          .chip = device->chips[chip]};
+  BRISK_TRY(brisk_plugin_call(device->plugin, PJRT_UPLOAD, &upload, sizeof upload));
+  brisk_plugin_destroy(device->plugin, PJRT_DESTROY_EVENT, upload.done);
+  *array = upload.array;
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_pjrt_bring_to_chip(brisk_pjrt_buffer_t* buffer, int chip) {
+  const brisk_pjrt_device_t* device = device_of(buffer);
+  if (buffer->copies[chip]) return BRISK_OK;
+  if (buffer->is_on_host || !any_copy(buffer)) {
+    BRISK_TRY(brisk_pjrt_bring_to_host(buffer));
+    return upload(device, &buffer->base.type, buffer->host, chip, &buffer->copies[chip]);
+  }
+  pjrt_copy_t copy = {.array = any_copy(buffer), .chip = device->chips[chip]};
+  BRISK_TRY(brisk_plugin_call(device->plugin, PJRT_COPY_TO_CHIP, &copy, sizeof copy));
+  buffer->copies[chip] = copy.copy;
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_pjrt_send_share(brisk_pjrt_buffer_t* buffer,
+                                     const brisk_pjrt_program_t* program, int replica,
+                                     pjrt_array_t** share) {
+  BRISK_TRY(brisk_pjrt_bring_to_host(buffer));
+  brisk_type_t type = buffer->base.type;
+  int64_t row_bytes = (int64_t)brisk_type_bytes(&type) / type.shape[0];
+  int64_t rows = type.shape[0] / program->turns;
+  int64_t share_rows = brisk_share_rows(rows, program->replicas);
+  int64_t first = brisk_min(replica * share_rows, rows);
+  int64_t real_rows = brisk_min(share_rows, rows - first);
+  const char* data = (const char*)buffer->host + first * row_bytes;
+  type.shape[0] = share_rows * program->turns;
+  void* packed = NULL;
+  if (program->turns > 1 || real_rows < share_rows) {
+    BRISK_TRY(allocate_for(&type, &packed));
+    memset(packed, 0, brisk_type_bytes(&type));
+    for (int64_t turn = 0; turn < program->turns; turn++) {
+      memcpy((char*)packed + turn * share_rows * row_bytes, data + turn * rows * row_bytes,
+             real_rows * row_bytes);
+    }
+  }
+  brisk_status_t status =
+      upload(device_of(buffer), &type, packed ? packed : data, program->chips[replica], share);
+  brisk_free(packed);
+  return status;
+}

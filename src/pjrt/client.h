@@ -1,0 +1,90 @@
+// What the files of the PJRT device share.
+#ifndef BRISK_PJRT_CLIENT_H_
+#define BRISK_PJRT_CLIENT_H_
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "device/device.h"
+#include "pjrt/cache.h"
+#include "pjrt/plugin.h"
+#include "pjrt/source.h"
+
+// With one run in progress and one waiting, the chips never idle.
+enum { BRISK_RUNS_IN_FLIGHT = 2 };
+
+typedef struct brisk_pjrt_program brisk_pjrt_program_t;
+
+typedef struct {
+  brisk_device_t base;
+  brisk_plugin_t plugin;
+  pjrt_client_t* client;
+  pjrt_chip_t* const* chips;
+  int chip_ids[BRISK_MOST_CHIPS];
+  brisk_platform_t platform;
+  pid_t process;
+  char* identity;  // all that a compiled program depends on, besides its source
+  brisk_cache_t cache;
+
+  pthread_mutex_t lock;  // guards the rest, and the copies of buffers that are only read
+  pjrt_event_t* in_flight[BRISK_RUNS_IN_FLIGHT];
+  unsigned runs;
+  brisk_pjrt_program_t* unverified;  // whose checks have run since its fault was last read
+  brisk_status_t unreported;         // a failure that came up when nobody could be told
+} brisk_pjrt_device_t;
+
+// The contents are wherever they have been needed since they were last written.
+typedef struct {
+  brisk_buffer_t base;
+  void* host;
+  bool is_on_host;
+  bool was_filled;
+  bool keeps_host_memory;  // since it is filled again and again
+  pjrt_array_t* copies[];  // one for each chip, or NULL
+} brisk_pjrt_buffer_t;
+
+struct brisk_pjrt_program {
+  brisk_program_t base;
+  pjrt_executable_t* executable;
+  int chips[BRISK_MOST_CHIPS];  // of each replica
+  int replicas;
+  int turns;
+  bool is_step;
+  bool has_run;
+  brisk_checks_t checks;
+  brisk_buffer_t* fault;  // NULL if it has no checks
+};
+
+// device.c. Fails in a forked child, which has none of the plugin's threads.
+BRISK_MUST_USE brisk_status_t brisk_pjrt_lock(brisk_pjrt_device_t* device);
+bool brisk_pjrt_is_forked(const brisk_pjrt_device_t* device);
+
+// buffer.c. The device's lock is held for all but the first three.
+BRISK_MUST_USE brisk_status_t brisk_pjrt_create_buffer(brisk_device_t* device,
+                                                       const brisk_type_t* type,
+                                                       brisk_buffer_t** buffer);
+void brisk_pjrt_destroy_buffer(brisk_buffer_t* buffer);
+BRISK_MUST_USE brisk_status_t brisk_pjrt_fill_buffer(brisk_buffer_t* buffer, brisk_fill_fn* fill,
+                                                     void* context);
+BRISK_MUST_USE brisk_status_t brisk_pjrt_download(const brisk_pjrt_buffer_t* buffer, void* data);
+BRISK_MUST_USE brisk_status_t brisk_pjrt_bring_to_host(brisk_pjrt_buffer_t* buffer);
+BRISK_MUST_USE brisk_status_t brisk_pjrt_bring_to_chip(brisk_pjrt_buffer_t* buffer, int chip);
+// A new array, on the replica's chip, with its share of the rows of each turn.
+BRISK_MUST_USE brisk_status_t brisk_pjrt_send_share(brisk_pjrt_buffer_t* buffer,
+                                                    const brisk_pjrt_program_t* program, int replica,
+                                                    pjrt_array_t** share);
+void brisk_pjrt_drop_copies(brisk_pjrt_buffer_t* buffer);
+void brisk_pjrt_drop_host(brisk_pjrt_buffer_t* buffer);
+
+// program.c
+BRISK_MUST_USE brisk_status_t brisk_pjrt_compile(brisk_device_t* device, const brisk_graph_t* graph,
+                                                 const brisk_step_options_t* options,
+                                                 brisk_program_t** program);
+void brisk_pjrt_destroy_program(brisk_program_t* program);
+
+// run.c
+BRISK_MUST_USE brisk_status_t brisk_pjrt_run(const brisk_call_t* call);
+// With the lock held: waits for the checks that have run, and reports the first that failed.
+BRISK_MUST_USE brisk_status_t brisk_pjrt_verify(brisk_pjrt_device_t* device);
+
+#endif  // BRISK_PJRT_CLIENT_H_

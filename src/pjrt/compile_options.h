@@ -1,0 +1,24 @@
+// XLA's CompileOptionsProto, of which Brisk sets so little that it needs no protobuf library.
+#ifndef BRISK_PJRT_COMPILE_OPTIONS_H_
+#define BRISK_PJRT_COMPILE_OPTIONS_H_
+
+#include <stddef.h>
+
+enum { BRISK_MOST_CHIPS = 256 };
+
+typedef struct {
+  char bytes[128 + 5 * BRISK_MOST_CHIPS];
+  size_t length;
+} brisk_proto_t;
+
+typedef enum { BRISK_ON_HOST, BRISK_ON_TPU, BRISK_ON_OTHER_CHIPS } brisk_platform_t;
+
+typedef struct {
+  brisk_platform_t platform;
+  const int* chip_ids;  // one for each replica
+  int replicas;
+} brisk_target_t;
+
+brisk_proto_t brisk_compile_options(const brisk_target_t* target, int argument_count);
+
+#endif  // BRISK_PJRT_COMPILE_OPTIONS_H_

@@ -1,0 +1,80 @@
+// Compiling for chips that are not there: brisk_pjrt_compiler_create.
+#include <stdio.h>
+#include <string.h>
+
+#include "base/allocator.h"
+#include "pjrt/device.h"
+#include "pjrt/plugin.h"
+#include "pjrt/source.h"
+
+typedef struct {
+  brisk_device_t base;
+  brisk_plugin_t plugin;
+  pjrt_topology_t* topology;
+} compiler_t;
+
+static void close_compiler(brisk_device_t* device) {
+  compiler_t* compiler = (compiler_t*)device;
+  brisk_plugin_destroy(compiler->plugin, PJRT_DESTROY_TOPOLOGY, compiler->topology);
+  brisk_free(compiler);
+}
+
+static brisk_status_t refuse(const brisk_device_t* device) {
+  return brisk_fail(BRISK_CODE_UNAVAILABLE, "%s is not there to run anything", device->description);
+}
+
+static brisk_status_t create_buffer(brisk_device_t* device, const brisk_type_t* type,
+                                    brisk_buffer_t** buffer) {
+  (void)type, (void)buffer;
+  return refuse(device);
+}
+
+static brisk_status_t run(const brisk_call_t* call) { return refuse(call->program->device); }
+
+static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph,
+                              const brisk_step_options_t* options, brisk_program_t** program) {
+  compiler_t* compiler = (compiler_t*)device;
+  int chip_ids[BRISK_MOST_CHIPS] = {0};
+  for (int i = 0; i < options->replicas.count; i++) chip_ids[i] = (int)options->replicas.at[i];
+  brisk_target_t target = {BRISK_ON_TPU, chip_ids, options->replicas.count ? options->replicas.count : 1};
+  brisk_pjrt_source_t source;
+  brisk_status_t status = brisk_pjrt_source_make(graph, &target, &source);
+  pjrt_compile_for_topology_t request = {.topology = compiler->topology,
+                                         .source = &source.code,
+                                         .options = {source.options.bytes, source.options.length}};
+  if (!status) {
+    status = brisk_status_prefix(
+        brisk_plugin_call(compiler->plugin, PJRT_COMPILE_FOR_TOPOLOGY, &request, sizeof request),
+        "%s could not compile the program", device->description);
+  }
+  brisk_pjrt_source_release(&source);
+  BRISK_TRY(status);
+  brisk_plugin_destroy(compiler->plugin, PJRT_DESTROY_UNLOADED, request.unloaded);
+  *program = brisk_allocate(1, sizeof **program);
+  return *program ? BRISK_OK : brisk_out_of_memory("a program");
+}
+
+static void destroy_program(brisk_program_t* program) { brisk_free(program); }
+
+static const brisk_device_methods_t methods = {.close = close_compiler,
+                                               .create_buffer = create_buffer,
+                                               .compile = compile,
+                                               .destroy_program = destroy_program,
+                                               .run = run};
+
+brisk_status_t brisk_pjrt_compiler_create(const char* path, const char* topology,
+                                          brisk_device_t** device) {
+  brisk_plugin_t plugin = NULL;
+  BRISK_TRY(brisk_plugin_load(path, &plugin));
+  pjrt_create_topology_t create = {.name = {topology, strlen(topology)}};
+  BRISK_TRY(brisk_plugin_call(plugin, PJRT_CREATE_TOPOLOGY, &create, sizeof create));
+  compiler_t* created = brisk_allocate(1, sizeof *created);
+  if (!created) {
+    brisk_plugin_destroy(plugin, PJRT_DESTROY_TOPOLOGY, create.topology);
+    return brisk_out_of_memory("a device");
+  }
+  *created = (compiler_t){{.methods = &methods, .chips = BRISK_MOST_CHIPS}, plugin, create.topology};
+  (void)snprintf(created->base.description, sizeof created->base.description, "tpu (%s)", topology);
+  *device = &created->base;
+  return BRISK_OK;
+}

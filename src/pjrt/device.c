@@ -1,0 +1,169 @@
+#include "pjrt/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/allocator.h"
+#include "base/integers.h"
+#include "base/text.h"
+#include "pjrt/client.h"
+
+// About a millisecond of work, which is many times the cost of a dispatch.
+static const double host_dispatch_flops = 5e7;
+static const double accelerator_dispatch_flops = 1e10;
+
+bool brisk_pjrt_is_forked(const brisk_pjrt_device_t* device) { return getpid() != device->process; }
+
+brisk_status_t brisk_pjrt_lock(brisk_pjrt_device_t* device) {
+  if (brisk_pjrt_is_forked(device)) {
+    return brisk_fail(BRISK_CODE_UNAVAILABLE,
+                      "%s cannot be used in a forked process. Compute with NumPy there",
+                      device->base.description);
+  }
+  pthread_mutex_lock(&device->lock);
+  return BRISK_OK;
+}
+
+static brisk_status_t read_buffer(const brisk_buffer_t* buffer, void* data) {
+  brisk_pjrt_device_t* device = (brisk_pjrt_device_t*)buffer->device;
+  BRISK_TRY(brisk_pjrt_lock(device));
+  brisk_status_t status = brisk_pjrt_verify(device);
+  if (!status) status = brisk_pjrt_download((const brisk_pjrt_buffer_t*)buffer, data);
+  pthread_mutex_unlock(&device->lock);
+  return status;
+}
+
+static void close_device(brisk_device_t* base) {
+  brisk_pjrt_device_t* device = (brisk_pjrt_device_t*)base;
+  if (brisk_pjrt_is_forked(device)) return;
+  for (int i = 0; i < BRISK_RUNS_IN_FLIGHT; i++) {
+    brisk_status_free(brisk_plugin_await(device->plugin, device->in_flight[i]));
+  }
+  brisk_plugin_destroy(device->plugin, PJRT_DESTROY_CLIENT, device->client);
+  brisk_status_free(device->unreported);
+  brisk_cache_close(&device->cache);
+  brisk_pool_destroy(base->pool);
+  pthread_mutex_destroy(&device->lock);
+  brisk_free(device->identity);
+  brisk_free(device);
+}
+
+static const brisk_device_methods_t methods = {
+    close_device, brisk_pjrt_create_buffer, brisk_pjrt_destroy_buffer,  brisk_pjrt_fill_buffer,
+    read_buffer,  brisk_pjrt_compile,       brisk_pjrt_destroy_program, brisk_pjrt_run,
+};
+
+static brisk_status_t ask(const brisk_pjrt_device_t* device, pjrt_entry_t entry, void* object,
+                          pjrt_query_t* query) {
+  *query = (pjrt_query_t){.object = object};
+  return brisk_plugin_call(device->plugin, entry, query, sizeof *query);
+}
+
+static brisk_status_t create_client(brisk_pjrt_device_t* device, int host_devices) {
+  pjrt_option_t count = {.head.size = sizeof count,
+                         .name = {"cpu_device_count", strlen("cpu_device_count")},
+                         .kind = PJRT_OPTION_IS_INTEGER,
+                         .integer = host_devices,
+                         .count = 1};
+  pjrt_create_client_t create = {.options = &count, .option_count = host_devices > 0};
+  BRISK_TRY(brisk_plugin_call(device->plugin, PJRT_CREATE_CLIENT, &create, sizeof create));
+  device->client = create.client;
+  return BRISK_OK;
+}
+
+static brisk_status_t find_chips(brisk_pjrt_device_t* device, pjrt_string_t* kind) {
+  pjrt_query_t query;
+  BRISK_TRY(ask(device, PJRT_LOCAL_CHIPS, device->client, &query));
+  device->chips = query.answer.chips.at;
+  device->base.chips = (int)brisk_min((int64_t)query.answer.chips.count, BRISK_MOST_CHIPS);
+  if (device->base.chips == 0) return brisk_fail(BRISK_CODE_UNAVAILABLE, "it found no chip");
+  for (int i = device->base.chips - 1; i >= 0; i--) {
+    BRISK_TRY(ask(device, PJRT_CHIP_DESCRIPTION, device->chips[i], &query));
+    void* description = query.answer.object;
+    BRISK_TRY(ask(device, PJRT_DESCRIPTION_ID, description, &query));
+    device->chip_ids[i] = query.answer.number;
+    BRISK_TRY(ask(device, PJRT_DESCRIPTION_KIND, description, &query));
+    *kind = query.answer.string;
+  }
+  return BRISK_OK;
+}
+
+static bool spells(pjrt_string_t string, const char* text) {
+  return string.length == strlen(text) && memcmp(string.at, text, string.length) == 0;
+}
+
+// A home folder may be shared by machines whose processors differ.
+static void append_processor_features(brisk_text_t* text) {
+  FILE* file = fopen("/proc/cpuinfo", "re");
+  char line[4096];
+  while (file && fgets(line, sizeof line, file)) {
+    if (strncmp(line, "flags", 5) != 0 && strncmp(line, "Features", 8) != 0) continue;
+    brisk_text_append(text, "%s", line);
+    break;
+  }
+  if (file) (void)fclose(file);
+}
+
+static brisk_status_t identify(brisk_pjrt_device_t* device, const char* path) {
+  static const char* const settings[] = {"XLA_FLAGS", "LIBTPU_INIT_ARGS"};
+  pjrt_query_t version;
+  BRISK_TRY(ask(device, PJRT_PLATFORM_VERSION, device->client, &version));
+  struct stat file = {0};
+  stat(path, &file);
+  brisk_text_t text = {0};
+  brisk_text_append(&text, "%s\n%.*s\n%s %lld %lld\n", device->base.description,
+                    (int)version.answer.string.length, version.answer.string.at, path,
+                    (long long)file.st_size, (long long)file.st_mtime);
+  for (int i = 0; i < BRISK_COUNT_OF(settings); i++) {
+    const char* value = getenv(settings[i]);
+    brisk_text_append(&text, "%s\n", value ? value : "");
+  }
+  append_processor_features(&text);
+  device->identity = brisk_text_finish(&text);
+  return device->identity ? BRISK_OK : brisk_out_of_memory("a device");
+}
+
+static brisk_status_t start(brisk_pjrt_device_t* device, const brisk_pjrt_options_t* options) {
+  pjrt_string_t kind = {0};
+  pjrt_query_t query;
+  BRISK_TRY(create_client(device, options->host_devices));
+  BRISK_TRY(find_chips(device, &kind));
+  BRISK_TRY(ask(device, PJRT_PLATFORM_NAME, device->client, &query));
+  pjrt_string_t platform = query.answer.string;
+  bool is_host = spells(platform, "cpu");
+  if (is_host) platform = (pjrt_string_t){"xla-cpu", strlen("xla-cpu")};
+  if (spells(platform, "cuda") || spells(platform, "rocm")) platform = (pjrt_string_t){"gpu", 3};
+  device->platform = spells(platform, "tpu") ? BRISK_ON_TPU : BRISK_ON_OTHER_CHIPS;
+  if (is_host) device->platform = BRISK_ON_HOST;
+  device->base.dispatch_flops = is_host ? host_dispatch_flops : accelerator_dispatch_flops;
+  (void)snprintf(device->base.description, sizeof device->base.description, "%.*s (%d x %.*s)",
+                 (int)platform.length, platform.at, device->base.chips, (int)kind.length, kind.at);
+  return identify(device, options->path);
+}
+
+brisk_status_t brisk_pjrt_device_create(const brisk_pjrt_options_t* options,
+                                        brisk_device_t** device) {
+  brisk_plugin_t plugin = NULL;
+  BRISK_TRY(brisk_plugin_load(options->path, &plugin));
+  brisk_pjrt_device_t* created = brisk_allocate(1, sizeof *created);
+  if (!created) return brisk_out_of_memory("a device");
+  created->base.methods = &methods;
+  created->plugin = plugin;
+  created->process = getpid();
+  pthread_mutex_init(&created->lock, NULL);
+  brisk_cache_open(&created->cache);
+  brisk_status_t status = brisk_pool_create(options->threads, &created->base.pool);
+  if (!status) {
+    status = brisk_status_prefix(start(created, options), "the PJRT plugin %s did not start",
+                                 options->path);
+  }
+  if (status) {
+    close_device(&created->base);
+    return status;
+  }
+  *device = &created->base;
+  return BRISK_OK;
+}

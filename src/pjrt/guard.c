@@ -1,0 +1,144 @@
+#include "pjrt/guard.h"
+
+#include <string.h>
+
+#include "base/allocator.h"
+#include "base/integers.h"
+#include "ir/builder.h"
+#include "ir/print.h"
+#include "passes/rewrite.h"
+
+typedef struct {
+  brisk_checks_t* checks;
+  brisk_arena_t arena;
+  brisk_value_t fault;  // as it stands after the checks so far
+} guard_t;
+
+static brisk_status_t guard_graph(const brisk_graph_t* source, brisk_checks_t* checks, bool is_while,
+                                  bool is_body, brisk_graph_t** result);
+
+static brisk_value_t is_clear(brisk_graph_t* graph, brisk_value_t fault) {
+  brisk_value_t check = brisk_build_slice_axis(graph, fault, 0, 0, 1);
+  return brisk_build_with(graph, BRISK_OP_EQ,
+                          brisk_build(graph, BRISK_OP_RESHAPE, check, BRISK_NO_INTS), 0);
+}
+
+static bool remember(brisk_checks_t* checks, const brisk_node_t* node) {
+  struct brisk_check* grown =
+      brisk_grow(checks->at, &checks->capacity, checks->count + 1, sizeof *grown);
+  if (!grown) return false;
+  checks->at = grown;
+  const char* label =
+      node->label ? brisk_arena_copy(&checks->labels, node->label, strlen(node->label) + 1, 1) : NULL;
+  grown[checks->count++] = (struct brisk_check){label, brisk_node_int(node, BRISK_CHECK_LOW),
+                                                brisk_node_int(node, BRISK_CHECK_HIGH)};
+  return label || !node->label;
+}
+
+// What follows gets values that are in range, so that it does no harm and no endless work.
+static brisk_value_t guard_check(guard_t* guard, brisk_graph_t* graph, const brisk_node_t* node) {
+  if (!remember(guard->checks, node)) return brisk_graph_fail(graph, brisk_out_of_memory("a pass"));
+  int64_t low = brisk_node_int(node, BRISK_CHECK_LOW);
+  int64_t high = brisk_node_int(node, BRISK_CHECK_HIGH);
+  brisk_value_t x = node->inputs[0]->value;
+  brisk_value_t nearest = brisk_build_with(
+      graph, BRISK_OP_MAX, brisk_build_with(graph, BRISK_OP_MIN, x, (double)high - 1), (double)low);
+  bool admits_none = brisk_max(low, INT32_MIN) >= brisk_min(high, (int64_t)INT32_MAX + 1);
+  brisk_value_t is_bad = brisk_graph_binary(graph, admits_none ? BRISK_OP_EQ : BRISK_OP_NE, x,
+                                            admits_none ? x : nearest);
+  brisk_axes_t all = brisk_axes_range(0, node->type.rank);
+  brisk_value_t culprits =
+      brisk_build_select(graph, is_bad, x, brisk_graph_scalar(graph, BRISK_INT32, INT32_MIN));
+  brisk_value_t words[] = {brisk_graph_scalar(graph, BRISK_INT32, guard->checks->count),
+                           brisk_build(graph, BRISK_OP_REDUCE_MAX, culprits, brisk_axes_list(&all))};
+  for (int i = 0; i < 2; i++) words[i] = brisk_build_repeat(graph, words[i], 1);
+  brisk_value_t is_first =
+      brisk_graph_binary(graph, BRISK_OP_AND, is_clear(graph, guard->fault),
+                         brisk_build(graph, BRISK_OP_REDUCE_MAX, is_bad, brisk_axes_list(&all)));
+  guard->fault = brisk_build_select(
+      graph, is_first, brisk_graph_apply(graph, BRISK_OP_CONCAT, words, 2, &BRISK_INTS(0), 1),
+      guard->fault);
+  return nearest;
+}
+
+// The fault becomes part of the loop's state.
+static brisk_value_t guard_loop(guard_t* guard, brisk_graph_t* graph, const brisk_node_t* node) {
+  int count = node->input_count;
+  brisk_value_t* inputs = brisk_pass_allocate(graph, &guard->arena, count + 1, sizeof *inputs);
+  if (!inputs) return BRISK_NO_VALUE;
+  for (int i = 0; i < count; i++) inputs[i] = node->inputs[i]->value;
+  inputs[count] = guard->fault;
+  brisk_node_t like = *node;
+  like.input_count = count + 1;
+  like.body = NULL;
+  brisk_graph_fail(
+      graph, guard_graph(node->body, guard->checks, node->op == BRISK_OP_WHILE, true, &like.body));
+  brisk_value_t loop = brisk_graph_append_like(graph, &like, inputs);
+  brisk_graph_destroy(like.body);
+  guard->fault = brisk_build_loop_result(graph, loop, BRISK_LOOP_FINAL, count);
+  return loop;
+}
+
+static brisk_value_t guard_node(void* context, brisk_graph_t* graph, const brisk_node_t* node) {
+  if (node->op == BRISK_OP_CHECK_RANGE) return guard_check(context, graph, node);
+  if (node->body && brisk_graph_has_op(node->body, BRISK_OP_CHECK_RANGE)) {
+    return guard_loop(context, graph, node);
+  }
+  return brisk_graph_append(graph, node);
+}
+
+static void build(guard_t* guard, const brisk_graph_t* source, bool is_while, bool is_body,
+                  brisk_graph_t* graph) {
+  int count = source->parameters.count;
+  brisk_value_t* parameters = brisk_pass_allocate(graph, &guard->arena, count, sizeof *parameters);
+  if (!parameters) return;
+  for (int i = 0; i < count; i++) {
+    parameters[i] = brisk_graph_parameter(graph, &source->parameters.at[i]->type);
+  }
+  brisk_value_t old_fault = guard->fault = brisk_graph_parameter(graph, BRISK_FAULT_TYPE);
+  const brisk_value_t* mapped =
+      brisk_graph_inline_by(graph, source, parameters, guard_node, guard, &guard->arena);
+  if (!mapped) return;
+  brisk_graph_fail(graph, brisk_graph_connect_like(graph, source, mapped));
+  brisk_graph_update(graph, old_fault, guard->fault);
+  brisk_value_t is_sound = is_clear(graph, guard->fault);
+  for (int i = 0; i < count && !is_body; i++) {
+    if (!source->updates.at[i]) continue;
+    brisk_value_t update = mapped[source->updates.at[i]->value];
+    brisk_graph_update(graph, parameters[i],
+                       brisk_build_select(graph, is_sound, update, parameters[i]));
+  }
+  if (is_while) {
+    brisk_value_t goes_on = source->updates.at[0] ? mapped[source->updates.at[0]->value] : parameters[0];
+    brisk_graph_update(graph, parameters[0],
+                       brisk_graph_binary(graph, BRISK_OP_AND, goes_on, is_sound));
+  }
+}
+
+static brisk_status_t guard_graph(const brisk_graph_t* source, brisk_checks_t* checks, bool is_while,
+                                  bool is_body, brisk_graph_t** result) {
+  BRISK_TRY(brisk_graph_create(result));
+  guard_t guard = {.checks = checks};
+  build(&guard, source, is_while, is_body, *result);
+  brisk_arena_release(&guard.arena);
+  return brisk_pass_finish(result);
+}
+
+brisk_status_t brisk_graph_guard(const brisk_graph_t* source, brisk_checks_t* checks,
+                                 brisk_graph_t** result) {
+  return guard_graph(source, checks, false, false, result);
+}
+
+void brisk_checks_release(brisk_checks_t* checks) {
+  brisk_free(checks->at);
+  brisk_arena_release(&checks->labels);
+}
+
+brisk_status_t brisk_fault_status(const brisk_checks_t* checks, brisk_fault_t fault) {
+  if (fault.check == 0) return BRISK_OK;
+  if (fault.check < 0 || fault.check > checks->count) {
+    return brisk_fail(BRISK_CODE_INTERNAL, "the device reports a check that does not exist");
+  }
+  const struct brisk_check* check = &checks->at[fault.check - 1];
+  return brisk_check_failure(check->label, check->low, check->high, fault.value);
+}

@@ -1,0 +1,23 @@
+// Loading a PJRT plugin, and calling it with Brisk's statuses.
+#ifndef BRISK_PJRT_PLUGIN_H_
+#define BRISK_PJRT_PLUGIN_H_
+
+#include "base/status.h"
+#include "pjrt/abi.h"
+
+typedef const pjrt_table_t* brisk_plugin_t;
+
+// A plugin has threads of its own, so it is never unloaded. Loading it again gives the same one.
+BRISK_MUST_USE brisk_status_t brisk_plugin_load(const char* path, brisk_plugin_t* plugin);
+
+// `arguments` is the entry's struct, whose head this fills in.
+BRISK_MUST_USE brisk_status_t brisk_plugin_call(brisk_plugin_t plugin, pjrt_entry_t entry,
+                                                void* arguments, size_t size);
+
+// Accepts NULL.
+void brisk_plugin_destroy(brisk_plugin_t plugin, pjrt_entry_t entry, void* object);
+
+// Waits for the event, destroys it, and gives its outcome. Accepts NULL.
+BRISK_MUST_USE brisk_status_t brisk_plugin_await(brisk_plugin_t plugin, pjrt_event_t* event);
+
+#endif  // BRISK_PJRT_PLUGIN_H_

@@ -1,0 +1,185 @@
+// Dispatching a program. Its updated arguments are donated, so state stays in place on the chips.
+#include "base/allocator.h"
+#include "pjrt/client.h"
+
+// The arguments of all replicas lie one replica after another, and so do their results.
+typedef struct {
+  const brisk_call_t* call;
+  brisk_pjrt_program_t* program;
+  brisk_pjrt_device_t* device;
+  int argument_count;  // with the fault
+  int result_count;    // with the updates
+  pjrt_array_t** arguments;
+  pjrt_array_t** results;
+} dispatch_t;
+
+static brisk_pjrt_buffer_t* argument(const dispatch_t* dispatch, int index) {
+  bool is_fault = index == dispatch->program->base.parameter_count;
+  return (brisk_pjrt_buffer_t*)(is_fault ? dispatch->program->fault : dispatch->call->arguments[index]);
+}
+
+static brisk_port_t port_of(const dispatch_t* dispatch, int index) {
+  const brisk_program_t* program = &dispatch->program->base;
+  return index < program->parameter_count ? program->ports[index] : (brisk_port_t){.is_written = true};
+}
+
+brisk_status_t brisk_pjrt_verify(brisk_pjrt_device_t* device) {
+  brisk_status_t status = device->unreported;
+  brisk_pjrt_program_t* program = device->unverified;
+  device->unreported = BRISK_OK;
+  if (status || !program) return status;
+  device->unverified = NULL;
+  brisk_pjrt_buffer_t* buffer = (brisk_pjrt_buffer_t*)program->fault;
+  brisk_fault_t fault = {0};
+  status = brisk_pjrt_download(buffer, &fault);
+  if (!status) status = brisk_fault_status(&program->checks, fault);
+  // With no contents, it starts from zeros again.
+  if (status) brisk_pjrt_drop_copies(buffer);
+  return status;
+}
+
+static brisk_status_t send_arguments(const dispatch_t* dispatch) {
+  const brisk_pjrt_program_t* program = dispatch->program;
+  for (int i = 0; i < dispatch->argument_count; i++) {
+    brisk_pjrt_buffer_t* buffer = argument(dispatch, i);
+    for (int replica = 0; replica < program->replicas; replica++) {
+      pjrt_array_t** array = &dispatch->arguments[replica * dispatch->argument_count + i];
+      if (port_of(dispatch, i).is_split) {
+        BRISK_TRY(brisk_pjrt_send_share(buffer, program, replica, array));
+      } else {
+        BRISK_TRY(brisk_pjrt_bring_to_chip(buffer, program->chips[replica]));
+        *array = buffer->copies[program->chips[replica]];
+      }
+    }
+  }
+  return BRISK_OK;
+}
+
+static void release_shares(const dispatch_t* dispatch) {
+  for (int i = 0; i < dispatch->program->replicas * dispatch->argument_count; i++) {
+    if (!port_of(dispatch, i % dispatch->argument_count).is_split) continue;
+    brisk_plugin_destroy(dispatch->device->plugin, PJRT_DESTROY_ARRAY, dispatch->arguments[i]);
+  }
+}
+
+// Gives the event of the first replica. The others finish with it, or fail with it.
+static brisk_status_t execute(const dispatch_t* dispatch, pjrt_event_t** done) {
+  pjrt_array_t** arguments[BRISK_MOST_CHIPS];
+  pjrt_array_t** results[BRISK_MOST_CHIPS];
+  pjrt_event_t* events[BRISK_MOST_CHIPS];
+  int replicas = dispatch->program->replicas;
+  for (int64_t i = 0; i < replicas; i++) {
+    arguments[i] = dispatch->arguments + i * dispatch->argument_count;
+    results[i] = dispatch->results + i * dispatch->result_count;
+    events[i] = NULL;
+  }
+  pjrt_execute_options_t options = {.head.size = sizeof options};
+  pjrt_execute_t execute = {.executable = dispatch->program->executable,
+                            .options = &options,
+                            .arguments = arguments,
+                            .replicas = replicas,
+                            .argument_count = dispatch->argument_count,
+                            .results = results,
+                            .done = events};
+  brisk_plugin_t plugin = dispatch->device->plugin;
+  BRISK_TRY(brisk_plugin_call(plugin, PJRT_EXECUTE, &execute, sizeof execute));
+  for (int i = 0; i < replicas; i++) {
+    if (i == 0) *done = events[i];
+    if (i > 0) brisk_plugin_destroy(plugin, PJRT_DESTROY_EVENT, events[i]);
+  }
+  return BRISK_OK;
+}
+
+static void keep_result(const dispatch_t* dispatch, int index, brisk_pjrt_buffer_t* buffer) {
+  brisk_pjrt_drop_copies(buffer);
+  brisk_pjrt_drop_host(buffer);
+  for (int replica = 0; replica < dispatch->program->replicas; replica++) {
+    pjrt_array_t** result = &dispatch->results[replica * dispatch->result_count + index];
+    buffer->copies[dispatch->program->chips[replica]] = *result;
+    *result = NULL;
+  }
+}
+
+static void keep_results(const dispatch_t* dispatch) {
+  int index = 0;
+  for (; index < dispatch->program->base.output_count; index++) {
+    keep_result(dispatch, index, (brisk_pjrt_buffer_t*)dispatch->call->results[index]);
+  }
+  for (int i = 0; i < dispatch->argument_count; i++) {
+    brisk_port_t port = port_of(dispatch, i);
+    if (port.is_written) keep_result(dispatch, index++, argument(dispatch, i));
+    if (!port.is_written && !port.is_split) brisk_pjrt_drop_host(argument(dispatch, i));
+  }
+}
+
+// A run that fails has used up what was donated to it. It is the first that fails if any does, for
+// lack of memory, so that one is waited for while the host holds a copy.
+static brisk_status_t run_first_time(const dispatch_t* dispatch) {
+  for (int i = 0; i < dispatch->argument_count; i++) {
+    if (port_of(dispatch, i).is_written) BRISK_TRY(brisk_pjrt_bring_to_host(argument(dispatch, i)));
+  }
+  pjrt_event_t* done = NULL;
+  brisk_status_t status = execute(dispatch, &done);
+  if (!status) status = brisk_plugin_await(dispatch->device->plugin, done);
+  for (int i = 0; status && i < dispatch->argument_count; i++) {
+    if (port_of(dispatch, i).is_written) brisk_pjrt_drop_copies(argument(dispatch, i));
+  }
+  dispatch->program->has_run = !status;
+  return status;
+}
+
+static brisk_status_t run_again(const dispatch_t* dispatch) {
+  brisk_pjrt_device_t* device = dispatch->device;
+  pjrt_event_t** slot = &device->in_flight[device->runs++ % BRISK_RUNS_IN_FLIGHT];
+  pjrt_event_t* earlier = *slot;
+  *slot = NULL;
+  BRISK_TRY(brisk_plugin_await(device->plugin, earlier));
+  return execute(dispatch, slot);
+}
+
+static bool updates_state(const dispatch_t* dispatch) {
+  return dispatch->result_count > dispatch->program->base.output_count;
+}
+
+static brisk_status_t run_locked(const dispatch_t* dispatch) {
+  brisk_pjrt_device_t* device = dispatch->device;
+  brisk_pjrt_program_t* program = dispatch->program;
+  // Only its own fault holds a program back.
+  if (device->unreported || (device->unverified != program && updates_state(dispatch))) {
+    BRISK_TRY(brisk_pjrt_verify(device));
+  }
+  BRISK_TRY(send_arguments(dispatch));
+  BRISK_TRY(program->has_run ? run_again(dispatch) : run_first_time(dispatch));
+  keep_results(dispatch);
+  if (!program->fault) return BRISK_OK;
+  device->unverified = program;
+  return program->is_step ? BRISK_OK : brisk_pjrt_verify(device);
+}
+
+brisk_status_t brisk_pjrt_run(const brisk_call_t* call) {
+  brisk_pjrt_program_t* program = (brisk_pjrt_program_t*)call->program;
+  dispatch_t dispatch = {.call = call,
+                         .program = program,
+                         .device = (brisk_pjrt_device_t*)program->base.device,
+                         .argument_count = program->base.parameter_count + (program->fault != NULL),
+                         .result_count = program->base.output_count};
+  for (int i = 0; i < dispatch.argument_count; i++) {
+    dispatch.result_count += port_of(&dispatch, i).is_written;
+  }
+  size_t arguments = (size_t)program->replicas * dispatch.argument_count;
+  size_t results = (size_t)program->replicas * dispatch.result_count;
+  BRISK_TRY(brisk_pjrt_lock(dispatch.device));
+  dispatch.arguments = (pjrt_array_t**)brisk_allocate(arguments + results, sizeof(void*));
+  brisk_status_t status = dispatch.arguments ? BRISK_OK : brisk_out_of_memory("a call");
+  if (dispatch.arguments) {
+    dispatch.results = dispatch.arguments + arguments;
+    status = run_locked(&dispatch);
+    release_shares(&dispatch);
+    for (size_t i = 0; i < results; i++) {
+      brisk_plugin_destroy(dispatch.device->plugin, PJRT_DESTROY_ARRAY, dispatch.results[i]);
+    }
+  }
+  pthread_mutex_unlock(&dispatch.device->lock);
+  brisk_free((void*)dispatch.arguments);
+  return status;
+}

@@ -1,0 +1,54 @@
+#include "pjrt/source.h"
+
+#include <string.h>
+
+#include "base/allocator.h"
+#include "base/integers.h"
+#include "base/settings.h"
+#include "pjrt/stablehlo/decompose.h"
+#include "pjrt/stablehlo/stablehlo.h"
+
+static brisk_status_t read_precision(const char** precision) {
+  static const char* const choices[][2] = {
+      {"float32", "HIGHEST"}, {"tensorfloat32", "HIGH"}, {"bfloat16", "DEFAULT"}};
+  const char* setting = brisk_setting("BRISK_MATMUL_PRECISION");
+  for (int i = 0; i < BRISK_COUNT_OF(choices); i++) {
+    *precision = choices[i][1];
+    if (!setting || strcmp(setting, choices[i][0]) == 0) return BRISK_OK;
+  }
+  return brisk_fail(BRISK_CODE_INVALID_ARGUMENT,
+                    "BRISK_MATMUL_PRECISION must be float32, tensorfloat32 or bfloat16, got '%s'",
+                    setting);
+}
+
+static brisk_status_t lower(const brisk_graph_t* graph, brisk_checks_t* checks,
+                            brisk_graph_t** result) {
+  BRISK_TRY(brisk_graph_decompose(graph, result));
+  if (!brisk_graph_has_op(*result, BRISK_OP_CHECK_RANGE)) return BRISK_OK;
+  brisk_graph_t* unguarded = *result;
+  *result = NULL;
+  brisk_status_t status = brisk_graph_guard(unguarded, checks, result);
+  brisk_graph_destroy(unguarded);
+  return status;
+}
+
+brisk_status_t brisk_pjrt_source_make(const brisk_graph_t* graph, const brisk_target_t* target,
+                                      brisk_pjrt_source_t* source) {
+  *source = (brisk_pjrt_source_t){
+      .code = {.head.size = sizeof source->code, .format = {"mlir", strlen("mlir")}},
+      .options = brisk_compile_options(target, graph->parameters.count)};
+  brisk_stablehlo_options_t options = {.replicas = target->replicas};
+  BRISK_TRY(read_precision(&options.precision));
+  brisk_graph_t* lowered = NULL;
+  char* text = NULL;
+  brisk_status_t status = lower(graph, &source->checks, &lowered);
+  if (!status) status = brisk_stablehlo_write(lowered, &options, &text);
+  brisk_graph_destroy(lowered);
+  if (text) source->code.code = (pjrt_string_t){text, strlen(text)};
+  return status;
+}
+
+void brisk_pjrt_source_release(brisk_pjrt_source_t* source) {
+  brisk_free((char*)source->code.code.at);
+  brisk_checks_release(&source->checks);
+}

@@ -1,0 +1,22 @@
+// All that a plugin is given to compile one graph.
+#ifndef BRISK_PJRT_SOURCE_H_
+#define BRISK_PJRT_SOURCE_H_
+
+#include "pjrt/abi.h"
+#include "pjrt/compile_options.h"
+#include "pjrt/guard.h"
+
+typedef struct {
+  pjrt_source_t code;
+  brisk_proto_t options;
+  // If there are any, the program has the fault as one more argument, and as its last result.
+  brisk_checks_t checks;
+} brisk_pjrt_source_t;
+
+// Reads BRISK_MATMUL_PRECISION. `source` is the caller's to release even after a failure.
+BRISK_MUST_USE brisk_status_t brisk_pjrt_source_make(const brisk_graph_t* graph,
+                                                     const brisk_target_t* target,
+                                                     brisk_pjrt_source_t* source);
+void brisk_pjrt_source_release(brisk_pjrt_source_t* source);
+
+#endif  // BRISK_PJRT_SOURCE_H_

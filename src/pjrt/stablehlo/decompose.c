@@ -1,0 +1,127 @@
+#include "pjrt/stablehlo/decompose.h"
+
+#include "ir/builder.h"
+#include "ir/op_table.h"
+#include "passes/rewrite.h"
+#include "passes/simplify.h"
+
+static bool is_unsigned(const brisk_node_t* node) {
+  return brisk_dtypes[node->type.dtype].kind == BRISK_KIND_UNSIGNED;
+}
+
+static brisk_value_t elu(brisk_graph_t* graph, brisk_value_t x, brisk_dtype_t dtype) {
+  brisk_value_t zero = brisk_graph_scalar(graph, dtype, 0);
+  return brisk_build_select(graph, brisk_graph_binary(graph, BRISK_OP_LT, zero, x), x,
+                            brisk_graph_unary(graph, BRISK_OP_EXPM1, x));
+}
+
+// XLA looks at only the six lowest bits of an exponent.
+static brisk_value_t integer_power(brisk_graph_t* graph, const brisk_node_t* node) {
+  brisk_value_t base = node->inputs[0]->value;
+  brisk_value_t exponent = node->inputs[1]->value;
+  brisk_value_t power = brisk_build_full(graph, &node->type, 1);
+  brisk_value_t square = base;
+  for (size_t bit = 0; bit < 8 * brisk_dtypes[node->type.dtype].size; bit++) {
+    brisk_value_t shifted = brisk_build_with(graph, BRISK_OP_SHIFT_RIGHT, exponent, (double)bit);
+    brisk_value_t is_clear =
+        brisk_build_with(graph, BRISK_OP_EQ, brisk_build_with(graph, BRISK_OP_AND, shifted, 1), 0);
+    power = brisk_build_select(graph, is_clear, power,
+                               brisk_graph_binary(graph, BRISK_OP_MUL, power, square));
+    square = brisk_graph_binary(graph, BRISK_OP_MUL, square, square);
+  }
+  if (is_unsigned(node)) return power;
+  brisk_value_t is_fraction = brisk_graph_binary(
+      graph, BRISK_OP_AND, brisk_build_with(graph, BRISK_OP_LT, exponent, 0),
+      brisk_build_with(graph, BRISK_OP_NE, brisk_graph_unary(graph, BRISK_OP_ABS, base), 1));
+  return brisk_build_select(graph, is_fraction, brisk_graph_scalar(graph, node->type.dtype, 0),
+                            power);
+}
+
+// The lowest index at which the extreme stands. If there is a NaN, that is the extreme.
+static brisk_value_t arg_extreme(brisk_graph_t* graph, const brisk_node_t* node) {
+  brisk_value_t x = node->inputs[0]->value;
+  brisk_ints_t shape = brisk_type_shape(brisk_node_input_type(node, 0));
+  brisk_ints_t axis = node->attributes[0];
+  brisk_axes_t others = brisk_axes_except(shape.count, axis, BRISK_NO_INTS);
+  brisk_op_t reduction = node->op == BRISK_OP_ARGMAX ? BRISK_OP_REDUCE_MAX : BRISK_OP_REDUCE_MIN;
+  brisk_value_t extreme = brisk_build_broadcast(graph, brisk_build(graph, reduction, x, axis), shape,
+                                                brisk_axes_list(&others));
+  brisk_value_t is_extreme =
+      brisk_graph_binary(graph, BRISK_OP_OR, brisk_graph_binary(graph, BRISK_OP_EQ, x, extreme),
+                         brisk_graph_binary(graph, BRISK_OP_NE, x, x));
+  brisk_value_t indices =
+      brisk_build_select(graph, is_extreme, brisk_build_iota(graph, BRISK_INT32, shape, (int)axis.at[0]),
+                         brisk_graph_scalar(graph, BRISK_INT32, INT32_MAX));
+  return brisk_build(graph, BRISK_OP_REDUCE_MIN, indices, axis);
+}
+
+// StableHLO accumulates in the dtype of the operands.
+static bool accumulates_in_16_bits(const brisk_node_t* node) {
+  brisk_op_t op = node->op;
+  return (node->type.dtype == BRISK_FLOAT16 || node->type.dtype == BRISK_BFLOAT16) &&
+         (op == BRISK_OP_REDUCE_SUM || op == BRISK_OP_REDUCE_PROD || op == BRISK_OP_CUMSUM ||
+          op == BRISK_OP_WINDOW_SUM || op == BRISK_OP_WINDOW_SUM_GRAD);
+}
+
+static brisk_value_t in_float32(brisk_graph_t* graph, const brisk_node_t* node) {
+  brisk_value_t x = brisk_build_convert(graph, node->inputs[0]->value, BRISK_FLOAT32);
+  return brisk_build_convert(graph, brisk_graph_append_like(graph, node, &x), node->type.dtype);
+}
+
+static brisk_value_t with_decomposed_body(brisk_graph_t* graph, const brisk_node_t* node) {
+  brisk_node_t draft = *node;
+  draft.body = NULL;
+  brisk_graph_fail(graph, brisk_graph_decompose(node->body, &draft.body));
+  brisk_value_t loop = brisk_graph_append(graph, &draft);
+  brisk_graph_destroy(draft.body);
+  return loop;
+}
+
+static bool has_empty_input(const brisk_node_t* node) {
+  for (int i = 0; i < node->input_count; i++) {
+    if (brisk_type_elements(brisk_node_input_type(node, i)) == 0) return true;
+  }
+  return false;
+}
+
+static brisk_value_t decompose_by_op(brisk_graph_t* graph, const brisk_node_t* node) {
+  brisk_value_t x = node->input_count ? node->inputs[0]->value : BRISK_NO_VALUE;
+  switch (node->op) {
+    case BRISK_OP_RANDOM_BITS: return brisk_decompose_random_bits(graph, node);
+    case BRISK_OP_RELU: return brisk_build_with(graph, BRISK_OP_MAX, x, 0);
+    case BRISK_OP_ELU: return elu(graph, x, node->type.dtype);
+    case BRISK_OP_ABS: return is_unsigned(node) ? x : brisk_graph_append(graph, node);
+    case BRISK_OP_SIGN:
+      return is_unsigned(node) ? brisk_build_with(graph, BRISK_OP_MIN, x, 1)
+                               : brisk_graph_append(graph, node);
+    case BRISK_OP_POW:
+      return brisk_dtype_is_float(node->type.dtype) ? brisk_graph_append(graph, node)
+                                                    : integer_power(graph, node);
+    case BRISK_OP_ARGMAX:
+    case BRISK_OP_ARGMIN: return arg_extreme(graph, node);
+    case BRISK_OP_GATHER: return brisk_decompose_gather(graph, node);
+    case BRISK_OP_WINDOW_MAX_GRAD: return brisk_decompose_window_max_grad(graph, node);
+    default: return brisk_graph_append(graph, node);
+  }
+}
+
+static brisk_value_t decompose_node(void* context, brisk_graph_t* graph, const brisk_node_t* node) {
+  (void)context;
+  if (node->body) return with_decomposed_body(graph, node);
+  if (brisk_type_elements(&node->type) == 0) return brisk_build_full(graph, &node->type, 0);
+  bool is_scatter = brisk_node_family(node) == BRISK_FAMILY_SCATTER;
+  if (is_scatter) return brisk_decompose_scatter(graph, node);
+  bool is_window = brisk_node_family(node) == BRISK_FAMILY_WINDOW;
+  if (is_window && node->op != BRISK_OP_WINDOW_MAX && has_empty_input(node)) {
+    return brisk_build_full(graph, &node->type, 0);
+  }
+  return accumulates_in_16_bits(node) ? in_float32(graph, node) : decompose_by_op(graph, node);
+}
+
+brisk_status_t brisk_graph_decompose(const brisk_graph_t* source, brisk_graph_t** result) {
+  brisk_graph_t* simplified = NULL;
+  BRISK_TRY(brisk_graph_simplify(source, &simplified));
+  brisk_status_t status = brisk_graph_rewrite(simplified, decompose_node, NULL, result);
+  brisk_graph_destroy(simplified);
+  return status;
+}

@@ -1,0 +1,237 @@
+// The PJRT device against the reference loops, through the plugin that BRISK_TEST_PLUGIN names.
+// Compiling is what takes time, so each graph holds many cases.
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/op_table.h"
+#include "random_graph.h"
+#include "window_trials.h"
+
+static brisk_device_t* device;
+static const int64_t chips[] = {1, 0, 2};  // for replicas
+
+static int open_plugin(void** state) {
+  (void)state;
+  char name[4096];
+  (void)snprintf(name, sizeof name, "pjrt:%s", getenv("BRISK_TEST_PLUGIN"));
+  setenv("BRISK_CACHE", "off", 1);
+  expect_ok(brisk_device_open(name, &device));
+  print_message("on %s\n", brisk_device_description(device));
+  return 0;
+}
+
+static int close_plugin(void** state) {
+  brisk_device_close(device);
+  return close_devices(state);
+}
+
+// Ends the trial.
+static void expect_agreement(trial_t* trial, double tolerance) {
+  trial_t alone = *trial;
+  alone.options.replicas = BRISK_NO_INTS;
+  outcome_t expected = trial_run(&alone, reference_device());
+  outcome_t actual = trial_run(trial, device);
+  expect_close(trial, brisk_device_description(device), &expected, &actual, tolerance, 1);
+  outcome_free(&actual);
+  outcome_free(&expected);
+  trial_end(trial);
+}
+
+static void output(trial_t* trial, brisk_value_t value) { brisk_graph_output(trial->graph, value); }
+
+static brisk_value_t edge_cases(trial_t* trial, brisk_dtype_t dtype, bool is_column) {
+  static const double values[] = {0, -0.0, 1, -1, 0.5, -1.5, 2.5, 3, -7, 33, 70, INFINITY, -INFINITY, NAN};
+  enum { COUNT = BRISK_COUNT_OF(values) };
+  brisk_value_t x = integer_input(trial, is_column ? TYPE(dtype, COUNT, 1) : TYPE(dtype, COUNT), 0, 0);
+  for (int i = 0; i < COUNT; i++) tensor_set(last_input(trial), i, values[i]);
+  return x;
+}
+
+static void test_every_elementwise_op(void** state) {
+  (void)state;
+  static const brisk_dtype_t dtypes[] = {BRISK_BOOL, BRISK_INT8, BRISK_INT32, BRISK_UINT32,
+                                         BRISK_BFLOAT16, BRISK_FLOAT32};
+  for (int i = 0; i < BRISK_COUNT_OF(dtypes); i++) {
+    trial_t trial = trial_begin();
+    brisk_value_t inputs[] = {edge_cases(&trial, dtypes[i], false), edge_cases(&trial, dtypes[i], true)};
+    for (int op = 0; op < BRISK_OP_COUNT; op++) {
+      const brisk_op_info_t* info = &brisk_ops[op];
+      if (info->family == BRISK_FAMILY_ELEMENTWISE && info->input_count < 3 &&
+          brisk_op_attribute_count(op) == 0 && info->kinds & brisk_dtypes[dtypes[i]].kind) {
+        output(&trial, brisk_graph_apply(trial.graph, op, inputs, info->input_count, NULL, 0));
+      }
+    }
+    for (int dtype = 0; dtype < BRISK_DTYPE_COUNT; dtype++) {
+      output(&trial, brisk_build_convert(trial.graph, inputs[0], dtype));
+    }
+    expect_agreement(&trial, dtypes[i] == BRISK_BFLOAT16 ? 0x1p-7 : 1e-5);
+  }
+}
+
+static void test_ops_along_axes(void** state) {
+  (void)state;
+  static const brisk_dtype_t dtypes[] = {BRISK_BOOL, BRISK_INT32, BRISK_FLOAT32};
+  for (int i = 0; i < BRISK_COUNT_OF(dtypes); i++) {
+    trial_t trial = trial_begin();
+    brisk_value_t x = integer_input(&trial, TYPE(dtypes[i], 3, 5, 4), i ? -2 : 0, 2);
+    tensor_set(last_input(&trial), 7, NAN);
+    for (int op = BRISK_OP_REDUCE_SUM; op <= BRISK_OP_CUMSUM; op++) {
+      for (int axis = 0; axis < 3 && brisk_ops[op].kinds & brisk_dtypes[dtypes[i]].kind; axis++) {
+        output(&trial, brisk_build(trial.graph, op, x, BRISK_INTS(axis)));
+      }
+    }
+    output(&trial, brisk_build(trial.graph, BRISK_OP_REDUCE_MAX,
+                               brisk_build_slice_axis(trial.graph, x, 1, 0, 0), BRISK_INTS(1)));
+    expect_agreement(&trial, 0);
+  }
+}
+
+static void test_16_bit_sums_accumulate_in_32(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_value_t ones = integer_input(&trial, TYPE(BRISK_BFLOAT16, 1024), 1, 1);
+  output(&trial, brisk_build(trial.graph, BRISK_OP_REDUCE_SUM, ones, BRISK_INTS(0)));
+  brisk_ints_t axes[] = {BRISK_NO_INTS, BRISK_NO_INTS, BRISK_INTS(0), BRISK_INTS(0)};
+  output(&trial, brisk_graph_apply(trial.graph, BRISK_OP_DOT, (brisk_value_t[]){ones, ones}, 2, axes, 4));
+  expect_agreement(&trial, 0);
+}
+
+static void test_indices_that_repeat_or_lie_outside(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_value_t x = integer_input(&trial, F32(3, 2, 2), -3, 3);
+  for (int depth = 0; depth <= 3; depth++) {
+    brisk_value_t inputs[3] = {x, integer_input(&trial, TYPE(BRISK_INT32, 3, 4, depth), -1, 2)};
+    brisk_value_t taken = brisk_graph_binary(trial.graph, BRISK_OP_GATHER, x, inputs[1]);
+    output(&trial, taken);
+    inputs[2] = integer_input(&trial, brisk_graph_type(trial.graph, taken), -2, 2);
+    for (int op = BRISK_OP_SCATTER_SET; op <= BRISK_OP_SCATTER_MIN; op++) {
+      output(&trial, brisk_graph_apply(trial.graph, op, inputs, 3, NULL, 0));
+    }
+  }
+  expect_agreement(&trial, 0);
+}
+
+static void test_random_bits_are_the_same(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  for (int words = 2; words <= 3; words++) {
+    brisk_value_t key = integer_input(&trial, TYPE(BRISK_UINT32, words), 0, UINT32_MAX);
+    output(&trial, brisk_build(trial.graph, BRISK_OP_RANDOM_BITS, key, BRISK_INTS(3, 7)));
+  }
+  expect_agreement(&trial, 0);
+}
+
+static void test_windows_in_random_geometries(void** state) {
+  (void)state;
+  for (int round = 0; round < 24; round++) {
+    int64_t groups = random_between(1, 3);
+    window_t window = random_window(groups * random_between(1, 2), groups * random_between(1, 2), groups);
+    trial_t trial = round % 2 ? conv_trial(&window, WHOLE) : pooling_trial(&window, WHOLE);
+    expect_agreement(&trial, 0);
+  }
+}
+
+static void test_random_graphs_alone_and_on_replicas(void** state) {
+  (void)state;
+  for (int i = 0; i < 24; i++) {
+    int64_t rows = random_between(1, 7);
+    trial_t trial = random_graph(25, BRISK_INTS(rows, rows, 2, 3), i % 2);
+    if (i % 3 && device->chips >= 3) trial.options.replicas = (brisk_ints_t){chips, 1 + i % 3};
+    expect_agreement(&trial, 1e-5);
+  }
+}
+
+// It adds a batch of labels from 0 to 9 to a total.
+static trial_t counting_step(void) {
+  trial_t trial = trial_begin();
+  brisk_graph_t* graph = trial.graph;
+  brisk_value_t labels = integer_input(&trial, TYPE(BRISK_INT32, 3), 0, 9);
+  brisk_value_t total = integer_input(&trial, SCALAR(BRISK_INT32), 0, 0);
+  brisk_graph_set_label(graph, "labels");
+  labels = brisk_graph_apply(graph, BRISK_OP_CHECK_RANGE, &labels, 1,
+                             (brisk_ints_t[]){BRISK_INTS(0), BRISK_INTS(10)}, 2);
+  brisk_value_t sum = brisk_build(graph, BRISK_OP_REDUCE_SUM, labels, BRISK_INTS(0));
+  brisk_graph_update(graph, total, brisk_graph_binary(graph, BRISK_OP_ADD, total, sum));
+  trial.options.batch_count = 1;
+  return trial;
+}
+
+static void test_a_failed_check_holds_back_updates_until_it_is_reported(void** state) {
+  (void)state;
+  static const int32_t batches[2][9] = {{1, 1, 1, 2, 2, 2, 3, 3, 3}, {1, 1, 1, 2, 12, 2, 3, 3, 3}};
+  for (int turns = 1; turns <= 3; turns += 2) {
+    trial_t trial = counting_step();
+    trial.options.turns = turns;
+    if (device->chips > 1) trial.options.replicas = (brisk_ints_t){chips, 2};
+    brisk_program_t* program = NULL;
+    brisk_buffer_t* buffers[2] = {0};
+    int32_t total = 0;
+    expect_ok(brisk_step_compile(device, trial.graph, &trial.options, &program));
+    expect_ok(brisk_buffer_create(device, TYPE(BRISK_INT32, 3L * turns), &buffers[0]));
+    expect_ok(brisk_buffer_create(device, SCALAR(BRISK_INT32), &buffers[1]));
+    expect_ok(brisk_buffer_write(buffers[1], &total, sizeof total));
+    // Steps that are one run take effect together or not at all.
+    int32_t kept = turns == 1 ? 3 : 0;
+    int32_t totals[] = {18, 18 + kept, 18 + kept + 18};
+    for (int epoch = 0; epoch < 3; epoch++) {
+      for (int first = 0; first < 9; first += 3 * turns) {
+        expect_ok(brisk_buffer_write(buffers[0], &batches[epoch % 2][first], 3 * sizeof total * turns));
+        expect_ok(brisk_program_run(program, buffers, 2, NULL, 0));
+      }
+      if (epoch == 1) {
+        expect_failure(brisk_buffer_read(buffers[1], &total, sizeof total), BRISK_CODE_OUT_OF_RANGE,
+                       "labels must be in [0, 10), got 12");
+      }
+      expect_ok(brisk_buffer_read(buffers[1], &total, sizeof total));
+      assert_int_equal(total, totals[epoch]);
+    }
+    for (int i = 0; i < 2; i++) brisk_buffer_destroy(buffers[i]);
+    brisk_program_destroy(program);
+    trial_end(&trial);
+  }
+}
+
+static void test_exhausted_memory_loses_no_state(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_graph_t* graph = trial.graph;
+  brisk_value_t weights = integer_input(&trial, F32(1 << 10), 5, 5);
+  brisk_value_t huge = brisk_build_repeat(graph, brisk_build_repeat(graph, weights, 1 << 17), 1 << 17);
+  brisk_value_t order = brisk_build(graph, BRISK_OP_ARGSORT, huge, BRISK_INTS(2));
+  order = brisk_build(graph, BRISK_OP_REDUCE_MAX, order, BRISK_INTS(0, 1));
+  brisk_graph_update(graph, weights, brisk_build_convert(graph, order, BRISK_FLOAT32));
+  brisk_program_t* program = NULL;
+  brisk_buffer_t* buffer = NULL;
+  float values[1 << 10];
+  expect_ok(brisk_buffer_create(device, F32(1 << 10), &buffer));
+  expect_ok(brisk_buffer_write(buffer, last_input(&trial)->data, sizeof values));
+  // Some plugins know at once, and others only when it runs.
+  brisk_status_t status = brisk_program_compile(device, graph, &program);
+  if (!status) status = brisk_program_run(program, &buffer, 1, NULL, 0);
+  expect_failure(status, BRISK_CODE_OUT_OF_MEMORY, "the device is out of memory");
+  expect_ok(brisk_buffer_read(buffer, values, sizeof values));
+  assert_memory_equal(values, last_input(&trial)->data, sizeof values);
+  brisk_buffer_destroy(buffer);
+  brisk_program_destroy(program);
+  trial_end(&trial);
+}
+
+int main(void) {
+  enum { SKIPPED = 77 };
+  if (!getenv("BRISK_TEST_PLUGIN")) return SKIPPED;
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_every_elementwise_op),
+      cmocka_unit_test(test_ops_along_axes),
+      cmocka_unit_test(test_16_bit_sums_accumulate_in_32),
+      cmocka_unit_test(test_indices_that_repeat_or_lie_outside),
+      cmocka_unit_test(test_random_bits_are_the_same),
+      cmocka_unit_test(test_windows_in_random_geometries),
+      cmocka_unit_test(test_random_graphs_alone_and_on_replicas),
+      cmocka_unit_test(test_a_failed_check_holds_back_updates_until_it_is_reported),
+      cmocka_unit_test(test_exhausted_memory_loses_no_state),
+  };
+  return cmocka_run_group_tests(tests, open_plugin, close_plugin);
+}

@@ -1,0 +1,30 @@
+// Convolutions and poolings, each with its gradients, in any geometry.
+#ifndef BRISK_TESTS_WINDOW_TRIALS_H_
+#define BRISK_TESTS_WINDOW_TRIALS_H_
+
+#include "harness.h"
+
+typedef enum { WHOLE, WITH_NON_FINITE, REAL } data_t;
+
+brisk_value_t add_operand(trial_t* trial, const brisk_type_t* type, data_t data);
+brisk_value_t add_output(trial_t* trial, brisk_op_t op, brisk_value_t a, brisk_value_t b,
+                         const brisk_ints_t* attributes, int attribute_count);
+
+// `low` and `high` are the padding at either end.
+typedef struct {
+  int64_t input, taps, stride, dilation, low, high;
+} axis_t;
+
+typedef struct {
+  int64_t batch, inputs, outputs, groups;  // pooling ignores the last two
+  int rank;
+  axis_t axes[3];
+} window_t;
+
+window_t random_window(int64_t inputs, int64_t outputs, int64_t groups);
+
+// The filter's gradient is the last of its three outputs.
+trial_t conv_trial(const window_t* window, data_t data);
+trial_t pooling_trial(const window_t* window, data_t data);
+
+#endif  // BRISK_TESTS_WINDOW_TRIALS_H_
