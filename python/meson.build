@@ -2,7 +2,7 @@ python = import('python').find_installation(pure: false)
 
 python.extension_module(
   '_native',
-  files('ext/device.c', 'ext/graph.c', 'ext/module.c'),
+  files('ext/device.c', 'ext/graph.c', 'ext/module.c', 'ext/open.c'),
   include_directories: includes,
   link_with: engine,
   dependencies: system_libraries,

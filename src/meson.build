@@ -44,6 +44,7 @@ engine = static_library(
     'passes/shard/sums.c',
     'passes/simplify.c',
     'train/convert.c',
+    'train/mpi.c',
     'train/rows.c',
     'train/step_loop.c',
   ),

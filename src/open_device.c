@@ -10,7 +10,8 @@
 
 static brisk_status_t open_plugin(const char* path, int threads, brisk_device_t** device) {
   brisk_pjrt_options_t options = {.path = path, .threads = threads};
-  if (threads == 0) options.threads = (int)brisk_min(brisk_host_processor_count(), BRISK_MAX_THREADS);
+  if (threads == 0)
+    options.threads = (int)brisk_min(brisk_host_processor_count(), BRISK_MAX_THREADS);
   BRISK_TRY(brisk_setting_count("BRISK_HOST_DEVICES", BRISK_MOST_CHIPS, &options.host_devices));
   if (!*path) return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "'pjrt:' needs the path of a plugin");
   return brisk_pjrt_device_create(&options, device);
@@ -28,9 +29,10 @@ brisk_status_t brisk_device_open(const char* name, brisk_device_t** device) {
     return open_plugin(name + strlen("pjrt:"), options.threads, device);
   }
   if (strcmp(name, "gpu") == 0 || strcmp(name, "tpu") == 0 || strcmp(name, "xla-cpu") == 0) {
-    return brisk_fail(BRISK_CODE_UNAVAILABLE,
-                      "%s is '%s', whose plugin only the Python package looks for. Give 'pjrt:PATH'",
-                      origin, name);
+    return brisk_fail(
+        BRISK_CODE_UNAVAILABLE,
+        "%s is '%s', whose plugin only the Python package looks for. Give 'pjrt:PATH'", origin,
+        name);
   }
   return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "%s must be auto, cpu or pjrt:PATH, got '%s'",
                     origin, name);

@@ -13,6 +13,7 @@
 #define GRAPH_CAPSULE "brisk.graph"
 
 extern PyMethodDef graph_functions[];
+extern PyMethodDef opening_functions[];
 extern PyMethodDef device_functions[];
 
 // Consumes the status. True if it was a failure, which is then the current Python exception.
@@ -21,6 +22,7 @@ bool raised(brisk_status_t status);
 // Converters for the "O&" of PyArg_ParseTuple. A type is a pair of a dtype's number and a shape.
 int to_type(PyObject* pair, void* type);
 int to_graph(PyObject* capsule, void* graph);
+int to_device(PyObject* capsule, void* device);
 
 // Reads a sequence of at most BRISK_MAX_RANK integers. Gives its length, or -1 with an exception.
 int read_ints(PyObject* sequence, int64_t* values);

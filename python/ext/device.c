@@ -2,11 +2,6 @@
 #include "ir/type.h"
 #include "train/step_loop.h"
 
-static int to_device(PyObject* capsule, void* device) {
-  *(brisk_device_t**)device = PyCapsule_GetPointer(capsule, DEVICE_CAPSULE);
-  return *(brisk_device_t**)device != NULL;
-}
-
 static int to_buffer(PyObject* capsule, void* buffer) {
   *(brisk_buffer_t**)buffer = PyCapsule_GetPointer(capsule, BUFFER_CAPSULE);
   return *(brisk_buffer_t**)buffer != NULL;
@@ -15,14 +10,6 @@ static int to_buffer(PyObject* capsule, void* buffer) {
 static int to_program(PyObject* capsule, void* program) {
   *(brisk_program_t**)program = PyCapsule_GetPointer(capsule, PROGRAM_CAPSULE);
   return *(brisk_program_t**)program != NULL;
-}
-
-// It is never closed, since its buffers can outlive any Python object that might own it.
-static PyObject* open_device(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
-  brisk_device_t* device = NULL;
-  if (raised(brisk_device_open(NULL, &device))) return NULL;
-  return Py_BuildValue("Ns", PyCapsule_New(device, DEVICE_CAPSULE, NULL),
-                       brisk_device_description(device));
 }
 
 static void destroy_buffer(PyObject* capsule) {
@@ -47,8 +34,11 @@ static PyObject* transfer(PyObject* arguments, bool is_write) {
   Py_buffer host;
   if (!PyArg_ParseTuple(arguments, is_write ? "O&y*" : "O&w*", to_buffer, &buffer, &host))
     return NULL;
+  // An accelerator may keep a reader waiting.
+  PyThreadState* thread = buffer->device->chips ? PyEval_SaveThread() : NULL;
   brisk_status_t status = is_write ? brisk_buffer_write(buffer, host.buf, host.len)
                                    : brisk_buffer_read(buffer, host.buf, host.len);
+  if (thread) PyEval_RestoreThread(thread);
   PyBuffer_Release(&host);
   return raised(status) ? NULL : Py_NewRef(Py_None);
 }
@@ -69,20 +59,43 @@ static void destroy_program(PyObject* capsule) {
   PyEval_RestoreThread(thread);
 }
 
+static int to_replicas(PyObject* tuple, void* list) {
+  brisk_ints_t* replicas = list;
+  Py_ssize_t count = PyTuple_Size(tuple);
+  int64_t* numbers = count < 0 ? NULL : allocate(count, sizeof *numbers);
+  *replicas = (brisk_ints_t){numbers, (int)count};
+  for (Py_ssize_t i = 0; numbers && i < count; i++) {
+    if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "L", &numbers[i])) return 0;
+  }
+  return numbers != NULL;
+}
+
 static PyObject* compile(PyObject* Py_UNUSED(module), PyObject* arguments) {
   brisk_device_t* device = NULL;
   brisk_graph_t* graph = NULL;
   brisk_program_t* program = NULL;
-  int batch_count = INT_MAX;
-  if (!PyArg_ParseTuple(arguments, "O&O&|i", to_device, &device, to_graph, &graph, &batch_count) ||
-      raised(brisk_step_compile(
-          device, graph, &(brisk_step_options_t){.batch_count = batch_count < 0 ? 0 : batch_count},
-          &program))) {
-    return NULL;
+  brisk_step_options_t options = {.batch_count = INT_MAX};
+  int stacks_outputs = 0;
+  if (PyArg_ParseTuple(arguments, "O&O&|iO&ip", to_device, &device, to_graph, &graph,
+                       &options.batch_count, to_replicas, &options.replicas, &options.turns,
+                       &stacks_outputs)) {
+    if (options.batch_count < 0) options.batch_count = 0;
+    options.stacks_outputs = stacks_outputs;
+    PyThreadState* thread = PyEval_SaveThread();
+    brisk_status_t status = brisk_step_compile(device, graph, &options, &program);
+    PyEval_RestoreThread(thread);
+    if (raised(status)) program = NULL;
   }
-  PyObject* capsule = PyCapsule_New(program, PROGRAM_CAPSULE, destroy_program);
+  PyMem_Free((void*)options.replicas.at);
+  PyObject* capsule = program ? PyCapsule_New(program, PROGRAM_CAPSULE, destroy_program) : NULL;
   if (!capsule) brisk_program_destroy(program);
   return capsule;
+}
+
+static PyObject* turns_worth_joining(PyObject* Py_UNUSED(module), PyObject* capsule) {
+  brisk_program_t* program = NULL;
+  return to_program(capsule, (void*)&program) ? PyLong_FromLong(program->turns_worth_joining)
+                                              : NULL;
 }
 
 // What a run borrows from Python. It comes in tuples, which cannot change while the GIL is free.
@@ -214,12 +227,23 @@ static PyObject* run(PyObject* Py_UNUSED(module), PyObject* arguments) {
   return ready ? PyLong_FromLongLong(steps_done) : NULL;
 }
 
+static PyObject* finish(PyObject* Py_UNUSED(module), PyObject* capsule) {
+  brisk_device_t* device = NULL;
+  if (!to_device(capsule, (void*)&device)) return NULL;
+  if (!device->finish) return Py_NewRef(Py_None);
+  PyThreadState* thread = PyEval_SaveThread();
+  brisk_status_t status = device->finish(device);
+  PyEval_RestoreThread(thread);
+  return raised(status) ? NULL : Py_NewRef(Py_None);
+}
+
 PyMethodDef device_functions[] = {
-    {"open_device", open_device, METH_NOARGS, NULL},
     {"new_buffer", new_buffer, METH_VARARGS, NULL},
     {"write_buffer", write_buffer, METH_VARARGS, NULL},
     {"read_buffer", read_buffer, METH_VARARGS, NULL},
     {"compile", compile, METH_VARARGS, NULL},
+    {"turns_worth_joining", turns_worth_joining, METH_O, NULL},
     {"run", run, METH_VARARGS, NULL},
+    {"finish", finish, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -28,10 +28,7 @@ if "keras" not in sys.modules and not os.environ.get("KERAS_BACKEND"):
     os.environ["KERAS_BACKEND"] = "brisk"
 
 
-def __getattr__(name: str) -> Any:
-    """Loads Keras only when a name needs it."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'keras_brisk' has no attribute {name!r}")
+def _require_backend(name: str) -> None:
     import keras
 
     if (backend := keras.config.backend()) != "brisk":
@@ -39,4 +36,13 @@ def __getattr__(name: str) -> Any:
             f"keras_brisk.{name} needs the brisk backend, but Keras runs on {backend}. "
             "Set KERAS_BACKEND=brisk before importing keras."
         )
+
+
+def __getattr__(name: str) -> Any:
+    """Loads Keras only when a name needs it."""
+    if name in ("compat", "data"):
+        return import_module(f"keras_brisk.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'keras_brisk' has no attribute {name!r}")
+    _require_backend(name)
     return getattr(import_module(f"keras_brisk.{_HOMES[name]}"), name)

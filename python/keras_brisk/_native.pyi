@@ -32,13 +32,28 @@ def gradient(graph: Graph, loss: int, values: list[int], /) -> list[int]: ...
 def output(graph: Graph, value: int, /) -> None: ...
 def update(graph: Graph, parameter: int, value: int, /) -> None: ...
 def print_graph(graph: Graph, /) -> str: ...
-def open_device() -> tuple[Device, str]:
-    """The device that the environment asks for, and its description."""
+def open_device(name: bytes, /) -> tuple[Device, str, int]:
+    """With its description and its count of chips, which is 0 for the CPU."""
+
+def open_compiler(plugin: bytes, topology: str, /) -> tuple[Device, str, int]: ...
+def connect_peers(
+    device: Device, rank: int, count: int, functions: tuple[int, ...], handles: tuple[int, ...], /
+) -> None:
+    """For brisk_mpi_t: two addresses; the communicator, sum, byte, int32, int64, float, double."""
 
 def new_buffer(device: Device, type: Type, /) -> Buffer: ...
 def write_buffer(buffer: Buffer, data: Any, /) -> None: ...
 def read_buffer(buffer: Buffer, data: Any, /) -> None: ...
-def compile(device: Device, graph: Graph, batch_count: int = ..., /) -> Program: ...
+def compile(
+    device: Device,
+    graph: Graph,
+    batch_count: int = ...,
+    replicas: tuple[int, ...] = (),
+    turns: int = 1,
+    stacks_outputs: bool = False,
+    /,
+) -> Program: ...
+def turns_worth_joining(program: Program, /) -> int: ...
 def run(
     program: Program,
     arguments: tuple[Buffer, ...],
@@ -55,3 +70,6 @@ def run(
 
     Each of `arrays` is an array and its dtype's number. `order` holds int64 row numbers.
     """
+
+def finish(device: Device, /) -> None:
+    """Waits for the runs so far, and raises what went wrong in them."""

@@ -3,9 +3,18 @@
 import functools
 import sys
 
+_is_silent = False
+
+
+def silence() -> None:
+    """For a process whose peers say it all."""
+    global _is_silent
+    _is_silent = True
+
 
 def say(message: str) -> None:
-    print(f"brisk: {message}", file=sys.stderr)
+    if not _is_silent:
+        print(f"brisk: {message}", file=sys.stderr)
 
 
 say_once = functools.lru_cache(maxsize=256)(say)

@@ -55,9 +55,10 @@ struct brisk_device {
   // Replicas are either processes, which whoever opened the device may connect, or its own chips.
   const brisk_peers_t* peers;
   int chips;
-  // A device that runs apart from the host is kept busy by dispatches of about this much work.
-  // 0 for one that has finished when `run` returns.
+  // Only for a device that may return before a run is done: about how much work keeps it busy
+  // through the next dispatch, and a function that waits for all runs and reports their failures.
   double dispatch_flops;
+  brisk_status_t (*finish)(brisk_device_t* device);
 };
 
 struct brisk_buffer {

@@ -49,7 +49,8 @@ brisk_status_t brisk_node_blame(const brisk_node_t* node, brisk_status_t status)
 }
 
 brisk_status_t brisk_check_failure(const char* label, int64_t low, int64_t high, int32_t value) {
-  return brisk_fail(BRISK_CODE_OUT_OF_RANGE, "%s must be in [%" PRId64 ", %" PRId64 "), got %" PRId32,
+  return brisk_fail(BRISK_CODE_OUT_OF_RANGE,
+                    "%s must be in [%" PRId64 ", %" PRId64 "), got %" PRId32,
                     label ? label : "check_range: values", low, high, value);
 }
 

@@ -58,7 +58,7 @@ typedef enum {
   PJRT_CREATE_TOPOLOGY = 82,
   PJRT_DESTROY_TOPOLOGY = 83,
   PJRT_COMPILE_FOR_TOPOLOGY = 89,
-  PJRT_ENTRIES_USED,
+  PJRT_ENTRIES_USED = 90,
 } pjrt_entry_t;
 
 // What the symbol GetPjrtApi returns.

@@ -75,7 +75,8 @@ static bool read_entry(FILE* file, const pjrt_string_t* key, pjrt_string_t* valu
   struct stat facts;
   // An entry is machine code, so another user's is not trusted.
   if (fstat(fileno(file), &facts) != 0 || facts.st_uid != geteuid() ||
-      fread(&header, sizeof header, 1, file) != 1 || header.value_length > (uint64_t)facts.st_size) {
+      fread(&header, sizeof header, 1, file) != 1 ||
+      header.value_length > (uint64_t)facts.st_size) {
     return false;
   }
   for (int i = 0; i < BRISK_CACHE_KEY_PARTS; i++) {
@@ -137,27 +138,29 @@ static int newest_first(const void* a, const void* b) {
 static void trim(const brisk_cache_t* cache) {
   DIR* folder = opendir(cache->folder);
   if (!folder) return;
+  int descriptor = dirfd(folder);
   entry_t* entries = NULL;
   size_t capacity = 0;
   size_t count = 0;
-  for (struct dirent* found = readdir(folder); found; found = readdir(folder)) {
+  for (struct dirent* found = readdir(folder); found && descriptor >= 0; found = readdir(folder)) {
     struct stat facts;
     if (!strstr(found->d_name, SUFFIX) || strlen(found->d_name) >= sizeof entries->name ||
-        fstatat(dirfd(folder), found->d_name, &facts, 0) != 0) {
+        fstatat(descriptor, found->d_name, &facts, 0) != 0) {
       continue;
     }
     entry_t* grown = brisk_grow(entries, &capacity, count + 1, sizeof *entries);
     if (!grown) break;
     entries = grown;
-    entries[count] = (entry_t){.bytes = facts.st_size,
-                               .used = (double)facts.st_mtim.tv_sec + 1e-9 * (double)facts.st_mtim.tv_nsec};
+    entries[count] =
+        (entry_t){.bytes = facts.st_size,
+                  .used = (double)facts.st_mtim.tv_sec + 1e-9 * (double)facts.st_mtim.tv_nsec};
     memcpy(entries[count++].name, found->d_name, strlen(found->d_name));
   }
   if (entries) qsort(entries, count, sizeof *entries, newest_first);
   int64_t bytes = 0;
   for (size_t i = 0; i < count; i++) {
     bytes += entries[i].bytes;
-    if (bytes > cache->limit_bytes) unlinkat(dirfd(folder), entries[i].name, 0);
+    if (bytes > cache->limit_bytes) unlinkat(descriptor, entries[i].name, 0);
   }
   brisk_free(entries);
   closedir(folder);

@@ -63,24 +63,24 @@ bool brisk_pjrt_is_forked(const brisk_pjrt_device_t* device);
 BRISK_MUST_USE brisk_status_t brisk_pjrt_create_buffer(brisk_device_t* device,
                                                        const brisk_type_t* type,
                                                        brisk_buffer_t** buffer);
-void brisk_pjrt_destroy_buffer(brisk_buffer_t* buffer);
-BRISK_MUST_USE brisk_status_t brisk_pjrt_fill_buffer(brisk_buffer_t* buffer, brisk_fill_fn* fill,
+void brisk_pjrt_destroy_buffer(brisk_buffer_t* base);
+BRISK_MUST_USE brisk_status_t brisk_pjrt_fill_buffer(brisk_buffer_t* base, brisk_fill_fn* fill,
                                                      void* context);
 BRISK_MUST_USE brisk_status_t brisk_pjrt_download(const brisk_pjrt_buffer_t* buffer, void* data);
 BRISK_MUST_USE brisk_status_t brisk_pjrt_bring_to_host(brisk_pjrt_buffer_t* buffer);
 BRISK_MUST_USE brisk_status_t brisk_pjrt_bring_to_chip(brisk_pjrt_buffer_t* buffer, int chip);
 // A new array, on the replica's chip, with its share of the rows of each turn.
 BRISK_MUST_USE brisk_status_t brisk_pjrt_send_share(brisk_pjrt_buffer_t* buffer,
-                                                    const brisk_pjrt_program_t* program, int replica,
-                                                    pjrt_array_t** share);
+                                                    const brisk_pjrt_program_t* program,
+                                                    int replica, pjrt_array_t** share);
 void brisk_pjrt_drop_copies(brisk_pjrt_buffer_t* buffer);
 void brisk_pjrt_drop_host(brisk_pjrt_buffer_t* buffer);
 
 // program.c
-BRISK_MUST_USE brisk_status_t brisk_pjrt_compile(brisk_device_t* device, const brisk_graph_t* graph,
+BRISK_MUST_USE brisk_status_t brisk_pjrt_compile(brisk_device_t* base, const brisk_graph_t* graph,
                                                  const brisk_step_options_t* options,
                                                  brisk_program_t** program);
-void brisk_pjrt_destroy_program(brisk_program_t* program);
+void brisk_pjrt_destroy_program(brisk_program_t* base);
 
 // run.c
 BRISK_MUST_USE brisk_status_t brisk_pjrt_run(const brisk_call_t* call);

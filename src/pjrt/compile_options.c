@@ -63,7 +63,8 @@ brisk_proto_t brisk_compile_options(const brisk_target_t* target, int argument_c
   put_bytes(&build, BUILD_ASSIGNMENT, &assignment);
 
   brisk_proto_t options = {0};
-  put_number(&options, OPTIONS_TUPLED_ARGUMENTS, target->platform == BRISK_ON_TPU && argument_count >= MOST_LOOSE_TPU_ARGUMENTS);
+  put_number(&options, OPTIONS_TUPLED_ARGUMENTS,
+             target->platform == BRISK_ON_TPU && argument_count >= MOST_LOOSE_TPU_ARGUMENTS);
   put_bytes(&options, OPTIONS_BUILD, &build);
   if (target->platform == BRISK_ON_HOST) keep_nans(&options);
   return options;

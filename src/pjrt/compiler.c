@@ -36,7 +36,8 @@ static brisk_status_t compile(brisk_device_t* device, const brisk_graph_t* graph
   compiler_t* compiler = (compiler_t*)device;
   int chip_ids[BRISK_MOST_CHIPS] = {0};
   for (int i = 0; i < options->replicas.count; i++) chip_ids[i] = (int)options->replicas.at[i];
-  brisk_target_t target = {BRISK_ON_TPU, chip_ids, options->replicas.count ? options->replicas.count : 1};
+  brisk_target_t target = {BRISK_ON_TPU, chip_ids,
+                           options->replicas.count ? options->replicas.count : 1};
   brisk_pjrt_source_t source;
   brisk_status_t status = brisk_pjrt_source_make(graph, &target, &source);
   pjrt_compile_for_topology_t request = {.topology = compiler->topology,
@@ -73,7 +74,8 @@ brisk_status_t brisk_pjrt_compiler_create(const char* path, const char* topology
     brisk_plugin_destroy(plugin, PJRT_DESTROY_TOPOLOGY, create.topology);
     return brisk_out_of_memory("a device");
   }
-  *created = (compiler_t){{.methods = &methods, .chips = BRISK_MOST_CHIPS}, plugin, create.topology};
+  *created =
+      (compiler_t){{.methods = &methods, .chips = BRISK_MOST_CHIPS}, plugin, create.topology};
   (void)snprintf(created->base.description, sizeof created->base.description, "tpu (%s)", topology);
   *device = &created->base;
   return BRISK_OK;

@@ -36,14 +36,25 @@ static brisk_status_t read_buffer(const brisk_buffer_t* buffer, void* data) {
   return status;
 }
 
+static brisk_status_t finish(brisk_device_t* base) {
+  brisk_pjrt_device_t* device = (brisk_pjrt_device_t*)base;
+  BRISK_TRY(brisk_pjrt_lock(device));
+  brisk_status_t status = brisk_pjrt_verify(device);
+  for (int i = 0; i < BRISK_RUNS_IN_FLIGHT; i++) {
+    brisk_status_t outcome = brisk_plugin_await(device->plugin, device->in_flight[i]);
+    device->in_flight[i] = NULL;
+    brisk_status_free(status ? outcome : BRISK_OK);
+    if (!status) status = outcome;
+  }
+  pthread_mutex_unlock(&device->lock);
+  return status;
+}
+
 static void close_device(brisk_device_t* base) {
   brisk_pjrt_device_t* device = (brisk_pjrt_device_t*)base;
   if (brisk_pjrt_is_forked(device)) return;
-  for (int i = 0; i < BRISK_RUNS_IN_FLIGHT; i++) {
-    brisk_status_free(brisk_plugin_await(device->plugin, device->in_flight[i]));
-  }
+  brisk_status_free(finish(base));
   brisk_plugin_destroy(device->plugin, PJRT_DESTROY_CLIENT, device->client);
-  brisk_status_free(device->unreported);
   brisk_cache_close(&device->cache);
   brisk_pool_destroy(base->pool);
   pthread_mutex_destroy(&device->lock);
@@ -151,6 +162,7 @@ brisk_status_t brisk_pjrt_device_create(const brisk_pjrt_options_t* options,
   brisk_pjrt_device_t* created = brisk_allocate(1, sizeof *created);
   if (!created) return brisk_out_of_memory("a device");
   created->base.methods = &methods;
+  created->base.finish = finish;
   created->plugin = plugin;
   created->process = getpid();
   pthread_mutex_init(&created->lock, NULL);

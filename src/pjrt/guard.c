@@ -14,8 +14,8 @@ typedef struct {
   brisk_value_t fault;  // as it stands after the checks so far
 } guard_t;
 
-static brisk_status_t guard_graph(const brisk_graph_t* source, brisk_checks_t* checks, bool is_while,
-                                  bool is_body, brisk_graph_t** result);
+static brisk_status_t guard_graph(const brisk_graph_t* source, brisk_checks_t* checks,
+                                  bool is_while, bool is_body, brisk_graph_t** result);
 
 static brisk_value_t is_clear(brisk_graph_t* graph, brisk_value_t fault) {
   brisk_value_t check = brisk_build_slice_axis(graph, fault, 0, 0, 1);
@@ -29,7 +29,8 @@ static bool remember(brisk_checks_t* checks, const brisk_node_t* node) {
   if (!grown) return false;
   checks->at = grown;
   const char* label =
-      node->label ? brisk_arena_copy(&checks->labels, node->label, strlen(node->label) + 1, 1) : NULL;
+      node->label ? brisk_arena_copy(&checks->labels, node->label, strlen(node->label) + 1, 1)
+                  : NULL;
   grown[checks->count++] = (struct brisk_check){label, brisk_node_int(node, BRISK_CHECK_LOW),
                                                 brisk_node_int(node, BRISK_CHECK_HIGH)};
   return label || !node->label;
@@ -49,8 +50,9 @@ static brisk_value_t guard_check(guard_t* guard, brisk_graph_t* graph, const bri
   brisk_axes_t all = brisk_axes_range(0, node->type.rank);
   brisk_value_t culprits =
       brisk_build_select(graph, is_bad, x, brisk_graph_scalar(graph, BRISK_INT32, INT32_MIN));
-  brisk_value_t words[] = {brisk_graph_scalar(graph, BRISK_INT32, guard->checks->count),
-                           brisk_build(graph, BRISK_OP_REDUCE_MAX, culprits, brisk_axes_list(&all))};
+  brisk_value_t words[] = {
+      brisk_graph_scalar(graph, BRISK_INT32, guard->checks->count),
+      brisk_build(graph, BRISK_OP_REDUCE_MAX, culprits, brisk_axes_list(&all))};
   for (int i = 0; i < 2; i++) words[i] = brisk_build_repeat(graph, words[i], 1);
   brisk_value_t is_first =
       brisk_graph_binary(graph, BRISK_OP_AND, is_clear(graph, guard->fault),
@@ -109,14 +111,15 @@ static void build(guard_t* guard, const brisk_graph_t* source, bool is_while, bo
                        brisk_build_select(graph, is_sound, update, parameters[i]));
   }
   if (is_while) {
-    brisk_value_t goes_on = source->updates.at[0] ? mapped[source->updates.at[0]->value] : parameters[0];
+    brisk_value_t goes_on =
+        source->updates.at[0] ? mapped[source->updates.at[0]->value] : parameters[0];
     brisk_graph_update(graph, parameters[0],
                        brisk_graph_binary(graph, BRISK_OP_AND, goes_on, is_sound));
   }
 }
 
-static brisk_status_t guard_graph(const brisk_graph_t* source, brisk_checks_t* checks, bool is_while,
-                                  bool is_body, brisk_graph_t** result) {
+static brisk_status_t guard_graph(const brisk_graph_t* source, brisk_checks_t* checks,
+                                  bool is_while, bool is_body, brisk_graph_t** result) {
   BRISK_TRY(brisk_graph_create(result));
   guard_t guard = {.checks = checks};
   build(&guard, source, is_while, is_body, *result);

@@ -32,7 +32,8 @@ static brisk_status_t to_status(brisk_plugin_t plugin, pjrt_error_t* error) {
   // XLA's CPU plugin says so in words alone.
   if (code.answer.number == PJRT_RESOURCE_EXHAUSTED ||
       memmem(text, length, "Out of memory", strlen("Out of memory"))) {
-    status = brisk_fail(BRISK_CODE_OUT_OF_MEMORY, "the device is out of memory: %.*s", length, text);
+    status =
+        brisk_fail(BRISK_CODE_OUT_OF_MEMORY, "the device is out of memory: %.*s", length, text);
   } else {
     bool is_lacking = code.answer.number == PJRT_UNIMPLEMENTED;
     status = brisk_fail(is_lacking ? BRISK_CODE_UNIMPLEMENTED : BRISK_CODE_UNAVAILABLE, "%.*s",
@@ -49,7 +50,8 @@ brisk_status_t brisk_plugin_call(brisk_plugin_t plugin, pjrt_entry_t entry, void
 
 void brisk_plugin_destroy(brisk_plugin_t plugin, pjrt_entry_t entry, void* object) {
   if (!object) return;
-  pjrt_error_t* error = call(plugin, entry, &(pjrt_query_t){.object = object}, sizeof(pjrt_query_t));
+  pjrt_error_t* error =
+      call(plugin, entry, &(pjrt_query_t){.object = object}, sizeof(pjrt_query_t));
   if (entry != PJRT_DESTROY_ERROR) brisk_plugin_destroy(plugin, PJRT_DESTROY_ERROR, error);
 }
 
@@ -62,7 +64,8 @@ brisk_status_t brisk_plugin_await(brisk_plugin_t plugin, pjrt_event_t* event) {
 }
 
 static brisk_status_t check_version(const char* path, brisk_plugin_t plugin) {
-  if (!plugin) return brisk_fail(BRISK_CODE_UNAVAILABLE, "the PJRT plugin %s has no functions", path);
+  if (!plugin)
+    return brisk_fail(BRISK_CODE_UNAVAILABLE, "the PJRT plugin %s has no functions", path);
   if (plugin->major == PJRT_MAJOR_VERSION && plugin->minor >= PJRT_OLDEST_MINOR_VERSION &&
       plugin->head.size >= sizeof *plugin) {
     return BRISK_OK;

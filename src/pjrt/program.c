@@ -39,8 +39,9 @@ static brisk_status_t build(brisk_pjrt_device_t* device, const brisk_pjrt_source
       {device->identity, strlen(device->identity)}, options, source->code.code};
   if (load_cached(device, key, executable)) return BRISK_OK;
   pjrt_compile_t compile = {.client = device->client, .source = &source->code, .options = options};
-  BRISK_TRY(brisk_status_prefix(brisk_plugin_call(device->plugin, PJRT_COMPILE, &compile, sizeof compile),
-                                "%s could not compile the program", device->base.description));
+  BRISK_TRY(
+      brisk_status_prefix(brisk_plugin_call(device->plugin, PJRT_COMPILE, &compile, sizeof compile),
+                          "%s could not compile the program", device->base.description));
   *executable = compile.executable;
   if (device->cache.folder) cache(device, key, *executable);
   return BRISK_OK;

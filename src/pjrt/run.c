@@ -15,12 +15,14 @@ typedef struct {
 
 static brisk_pjrt_buffer_t* argument(const dispatch_t* dispatch, int index) {
   bool is_fault = index == dispatch->program->base.parameter_count;
-  return (brisk_pjrt_buffer_t*)(is_fault ? dispatch->program->fault : dispatch->call->arguments[index]);
+  return (brisk_pjrt_buffer_t*)(is_fault ? dispatch->program->fault
+                                         : dispatch->call->arguments[index]);
 }
 
 static brisk_port_t port_of(const dispatch_t* dispatch, int index) {
   const brisk_program_t* program = &dispatch->program->base;
-  return index < program->parameter_count ? program->ports[index] : (brisk_port_t){.is_written = true};
+  return index < program->parameter_count ? program->ports[index]
+                                          : (brisk_port_t){.is_written = true};
 }
 
 brisk_status_t brisk_pjrt_verify(brisk_pjrt_device_t* device) {

@@ -1,5 +1,6 @@
 #include "train/step_loop.h"
 
+#include "base/allocator.h"
 #include "base/clock.h"
 #include "ir/type.h"
 
@@ -21,23 +22,48 @@ static brisk_status_t gather_batch(const brisk_step_loop_t* loop, int array, int
   return BRISK_OK;
 }
 
-static brisk_status_t run_step(const brisk_step_loop_t* loop, int64_t step) {
-  const brisk_call_t* call = &loop->call;
-  for (int i = 0; i < loop->array_count; i++) BRISK_TRY(gather_batch(loop, i, step));
-  BRISK_TRY(brisk_call_run(call));
-  for (int i = 0; loop->collected && i < call->program->output_count; i++) {
-    size_t bytes = brisk_type_bytes(&call->results[i]->type);
-    BRISK_TRY(brisk_buffer_read(call->results[i], (char*)loop->collected[i] + step * bytes, bytes));
+static brisk_status_t collect(const brisk_step_loop_t* loop, brisk_buffer_t* const* results,
+                              int64_t step) {
+  for (int i = 0; loop->collected && i < loop->call.program->output_count; i++) {
+    size_t bytes = brisk_type_bytes(&results[i]->type);
+    BRISK_TRY(brisk_buffer_read(results[i], (char*)loop->collected[i] + step * bytes, bytes));
   }
   return BRISK_OK;
 }
 
-brisk_status_t brisk_step_loop_run(const brisk_step_loop_t* loop, int64_t* steps_done) {
+// With `spares`, steps take turns at two sets of results, and each is collected during the next.
+static brisk_status_t run_steps(const brisk_step_loop_t* loop, brisk_buffer_t* const* spares,
+                                int64_t* steps_done) {
   double deadline = brisk_clock_seconds() + loop->seconds;
-  for (*steps_done = 0; *steps_done < loop->steps;) {
-    BRISK_TRY(run_step(loop, *steps_done));
+  brisk_call_t call = loop->call;
+  while (*steps_done < loop->steps) {
+    int64_t step = *steps_done;
+    brisk_buffer_t* const* earlier = call.results;
+    if (spares) call.results = step % 2 ? spares : loop->call.results;
+    for (int i = 0; i < loop->array_count; i++) BRISK_TRY(gather_batch(loop, i, step));
+    BRISK_TRY(brisk_call_run(&call));
     ++*steps_done;
+    if (!spares) BRISK_TRY(collect(loop, call.results, step));
+    if (spares && step > 0) BRISK_TRY(collect(loop, earlier, step - 1));
     if (brisk_clock_seconds() > deadline) break;
   }
-  return BRISK_OK;
+  return spares ? collect(loop, call.results, *steps_done - 1) : BRISK_OK;
+}
+
+brisk_status_t brisk_step_loop_run(const brisk_step_loop_t* loop, int64_t* steps_done) {
+  const brisk_program_t* program = loop->call.program;
+  *steps_done = 0;
+  if (!loop->collected || !program->device->chips || loop->steps < 2) {
+    return run_steps(loop, NULL, steps_done);
+  }
+  brisk_buffer_t** spares = (brisk_buffer_t**)brisk_allocate(program->output_count, sizeof(void*));
+  if (!spares) return brisk_out_of_memory("a step's results");
+  brisk_status_t status = BRISK_OK;
+  for (int i = 0; i < program->output_count && !status; i++) {
+    status = brisk_buffer_create(program->device, &loop->call.results[i]->type, &spares[i]);
+  }
+  if (!status) status = run_steps(loop, spares, steps_done);
+  for (int i = 0; i < program->output_count; i++) brisk_buffer_destroy(spares[i]);
+  brisk_free((void*)spares);
+  return status;
 }

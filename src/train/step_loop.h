@@ -16,6 +16,7 @@ typedef struct {
   int64_t first_row;  // within that order
 
   // NULL, or for each result the host memory where the steps' values go, one after another.
+  // What the call's results hold afterwards is then unspecified.
   void* const* collected;
 
   int64_t steps;

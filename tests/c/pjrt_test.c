@@ -42,20 +42,23 @@ static void expect_agreement(trial_t* trial, double tolerance) {
 static void output(trial_t* trial, brisk_value_t value) { brisk_graph_output(trial->graph, value); }
 
 static brisk_value_t edge_cases(trial_t* trial, brisk_dtype_t dtype, bool is_column) {
-  static const double values[] = {0, -0.0, 1, -1, 0.5, -1.5, 2.5, 3, -7, 33, 70, INFINITY, -INFINITY, NAN};
+  static const double values[] = {0, -0.0, 1,  -1, 0.5,      -1.5,      2.5,
+                                  3, -7,   33, 70, INFINITY, -INFINITY, NAN};
   enum { COUNT = BRISK_COUNT_OF(values) };
-  brisk_value_t x = integer_input(trial, is_column ? TYPE(dtype, COUNT, 1) : TYPE(dtype, COUNT), 0, 0);
+  brisk_value_t x =
+      integer_input(trial, is_column ? TYPE(dtype, COUNT, 1) : TYPE(dtype, COUNT), 0, 0);
   for (int i = 0; i < COUNT; i++) tensor_set(last_input(trial), i, values[i]);
   return x;
 }
 
 static void test_every_elementwise_op(void** state) {
   (void)state;
-  static const brisk_dtype_t dtypes[] = {BRISK_BOOL, BRISK_INT8, BRISK_INT32, BRISK_UINT32,
-                                         BRISK_BFLOAT16, BRISK_FLOAT32};
+  static const brisk_dtype_t dtypes[] = {BRISK_BOOL,   BRISK_INT8,     BRISK_INT32,
+                                         BRISK_UINT32, BRISK_BFLOAT16, BRISK_FLOAT32};
   for (int i = 0; i < BRISK_COUNT_OF(dtypes); i++) {
     trial_t trial = trial_begin();
-    brisk_value_t inputs[] = {edge_cases(&trial, dtypes[i], false), edge_cases(&trial, dtypes[i], true)};
+    brisk_value_t inputs[] = {edge_cases(&trial, dtypes[i], false),
+                              edge_cases(&trial, dtypes[i], true)};
     for (int op = 0; op < BRISK_OP_COUNT; op++) {
       const brisk_op_info_t* info = &brisk_ops[op];
       if (info->family == BRISK_FAMILY_ELEMENTWISE && info->input_count < 3 &&
@@ -94,7 +97,8 @@ static void test_16_bit_sums_accumulate_in_32(void** state) {
   brisk_value_t ones = integer_input(&trial, TYPE(BRISK_BFLOAT16, 1024), 1, 1);
   output(&trial, brisk_build(trial.graph, BRISK_OP_REDUCE_SUM, ones, BRISK_INTS(0)));
   brisk_ints_t axes[] = {BRISK_NO_INTS, BRISK_NO_INTS, BRISK_INTS(0), BRISK_INTS(0)};
-  output(&trial, brisk_graph_apply(trial.graph, BRISK_OP_DOT, (brisk_value_t[]){ones, ones}, 2, axes, 4));
+  output(&trial,
+         brisk_graph_apply(trial.graph, BRISK_OP_DOT, (brisk_value_t[]){ones, ones}, 2, axes, 4));
   expect_agreement(&trial, 0);
 }
 
@@ -128,7 +132,8 @@ static void test_windows_in_random_geometries(void** state) {
   (void)state;
   for (int round = 0; round < 24; round++) {
     int64_t groups = random_between(1, 3);
-    window_t window = random_window(groups * random_between(1, 2), groups * random_between(1, 2), groups);
+    window_t window =
+        random_window(groups * random_between(1, 2), groups * random_between(1, 2), groups);
     trial_t trial = round % 2 ? conv_trial(&window, WHOLE) : pooling_trial(&window, WHOLE);
     expect_agreement(&trial, 0);
   }
@@ -178,7 +183,8 @@ static void test_a_failed_check_holds_back_updates_until_it_is_reported(void** s
     int32_t totals[] = {18, 18 + kept, 18 + kept + 18};
     for (int epoch = 0; epoch < 3; epoch++) {
       for (int first = 0; first < 9; first += 3 * turns) {
-        expect_ok(brisk_buffer_write(buffers[0], &batches[epoch % 2][first], 3 * sizeof total * turns));
+        expect_ok(
+            brisk_buffer_write(buffers[0], &batches[epoch % 2][first], 3 * sizeof total * turns));
         expect_ok(brisk_program_run(program, buffers, 2, NULL, 0));
       }
       if (epoch == 1) {
@@ -199,7 +205,8 @@ static void test_exhausted_memory_loses_no_state(void** state) {
   trial_t trial = trial_begin();
   brisk_graph_t* graph = trial.graph;
   brisk_value_t weights = integer_input(&trial, F32(1 << 10), 5, 5);
-  brisk_value_t huge = brisk_build_repeat(graph, brisk_build_repeat(graph, weights, 1 << 17), 1 << 17);
+  brisk_value_t huge =
+      brisk_build_repeat(graph, brisk_build_repeat(graph, weights, 1 << 17), 1 << 17);
   brisk_value_t order = brisk_build(graph, BRISK_OP_ARGSORT, huge, BRISK_INTS(2));
   order = brisk_build(graph, BRISK_OP_REDUCE_MAX, order, BRISK_INTS(0, 1));
   brisk_graph_update(graph, weights, brisk_build_convert(graph, order, BRISK_FLOAT32));

@@ -14,7 +14,7 @@ brisk_value_t add_operand(trial_t* trial, const brisk_type_t* type, data_t data)
 }
 
 brisk_value_t add_output(trial_t* trial, brisk_op_t op, brisk_value_t a, brisk_value_t b,
-                                const brisk_ints_t* attributes, int attribute_count) {
+                         const brisk_ints_t* attributes, int attribute_count) {
   brisk_value_t value = brisk_graph_apply(trial->graph, op, (brisk_value_t[]){a, b},
                                           b == BRISK_NO_VALUE ? 1 : 2, attributes, attribute_count);
   brisk_graph_output(trial->graph, value);

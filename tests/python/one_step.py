@@ -8,6 +8,10 @@ import numpy as np
 from models import JOBS
 from odd_models import ODD_JOBS
 
+# In a deep network with ReLU or batch norm, rounding alone moves a gradient by several 1e-3.
+DEEP_JOBS = ("resnet20", "densenet201", "efficientnet", "separable")
+GRADIENT_BOUNDS = {name: 1e-2 if name in DEEP_JOBS else 1e-4 for name in JOBS | ODD_JOBS}
+
 
 def without_dropout(name):
     job = (JOBS | ODD_JOBS)[name]()
@@ -29,6 +33,21 @@ def loss_and_gradient(job):
     x, y = job.draw(np.random.default_rng(0), job.batch)
     history = job.model.fit(x, y, batch_size=job.batch, shuffle=False, verbose=0)
     return history.history["loss"][0], before.astype("float64") - flat_weights()
+
+
+def assert_same(name, path):
+    """As what was saved at `path`, from the same weights."""
+    expected = np.load(path)
+    job = without_dropout(name)
+    job.model.set_weights([expected[f"arr_{i}"] for i in range(len(job.model.weights))])
+    loss, gradient = loss_and_gradient(job)
+    loss_distance = abs(loss / expected["loss"] - 1)
+    distance = np.linalg.norm(gradient - expected["gradient"]) / np.linalg.norm(
+        expected["gradient"]
+    )
+    print(f"{name}: loss {loss_distance:.1e}, gradient {distance:.1e}")
+    assert loss_distance <= 1e-5, loss_distance
+    assert distance <= GRADIENT_BOUNDS[name], distance
 
 
 if __name__ == "__main__":

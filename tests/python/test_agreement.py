@@ -22,45 +22,19 @@ def run_on_jax(script, *arguments):
     subprocess.run(command, env=os.environ | environment, check=True)
 
 
-# In a deep network with ReLU or batch norm, rounding alone moves a gradient by several 1e-3.
-SHALLOW, DEEP = 1e-4, 1e-2
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
+QUICK_JOBS = ("tiny_mlp", "wide_mlp", "convnet", "resnet20")
 
 
 @pytest.mark.parametrize(
-    ("name", "gradient_bound"),
+    "name",
     [
-        ("tiny_mlp", SHALLOW),
-        ("wide_mlp", SHALLOW),
-        ("convnet", SHALLOW),
-        ("resnet20", DEEP),
-        slow("hypergraph", SHALLOW),
-        slow("elu_resnet", SHALLOW),
-        slow("frozen_vgg16", SHALLOW),
-        slow("densenet201", DEEP),
-        slow("efficientnet", DEEP),
-        slow("char_lstm", SHALLOW),
-        slow("transformer", SHALLOW),
-        slow("unet", SHALLOW),
-        slow("masked_gru", SHALLOW),
-        slow("separable", DEEP),
+        pytest.param(name, marks=() if name in QUICK_JOBS else pytest.mark.slow)
+        for name in one_step.GRADIENT_BOUNDS
     ],
 )
-def test_one_step_of_a_benchmark_job(name, gradient_bound, tmp_path):
+def test_one_step_of_a_benchmark_job(name, tmp_path):
     run_on_jax("one_step.py", name, tmp_path / "jax.npz")
-    expected = np.load(tmp_path / "jax.npz")
-    job = one_step.without_dropout(name)
-    job.model.set_weights([expected[f"arr_{i}"] for i in range(len(job.model.weights))])
-    loss, gradient = one_step.loss_and_gradient(job)
-    distance = np.linalg.norm(gradient - expected["gradient"]) / np.linalg.norm(
-        expected["gradient"]
-    )
-    print(f"{name}: loss {abs(loss / expected['loss'] - 1):.1e}, gradient {distance:.1e}")
-    assert loss == pytest.approx(expected["loss"], rel=1e-5)
-    assert distance <= gradient_bound
+    one_step.assert_same(name, tmp_path / "jax.npz")
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
 from keras_brisk import _native
+from keras_brisk.engine import launch, plugins
 
 Shape = tuple[int, ...]
 
@@ -23,12 +25,31 @@ _NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()}
 class Device(NamedTuple):
     handle: _native.Device
     description: str
+    chips: int  # 0 for the CPU device
+
+
+def chosen_name() -> str:
+    return os.environ.get("BRISK_DEVICE") or "auto"
 
 
 @functools.cache
 def device() -> Device:
-    """Opened at first use, from BRISK_DEVICE, BRISK_THREADS and BRISK_ISA."""
-    return Device(*_native.open_device())
+    """Opened at first use, from the environment."""
+    launch.share_processors()
+    name = plugins.resolve(chosen_name())
+    if name == "cpu":
+        return Device(*_native.open_device(b"cpu"))
+    plugins.prepare_environment(name)
+    try:
+        return Device(*_native.open_device(os.fsencode(name)))
+    except RuntimeError as error:
+        advice = "`brisk devices` lists what works here. To use the CPU, set BRISK_DEVICE=cpu"
+        raise RuntimeError(f"BRISK_DEVICE is {chosen_name()!r}: {error}. {advice}") from None
+
+
+def finish() -> None:
+    """Comes before Keras reads a step's logs, since it swallows any error in doing so."""
+    _native.finish(device().handle)
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:

@@ -1,13 +1,23 @@
-"""Running a compiled trace."""
+"""Compiling a trace, and running it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from keras_brisk import _native
 from keras_brisk.engine.cell import Cell
-from keras_brisk.engine.device import TensorType
+from keras_brisk.engine.device import TensorType, device
 from keras_brisk.engine.tensor import Tensor
+
+
+class Options(NamedTuple):
+    """Those of brisk_step_options_t."""
+
+    batch_count: int
+    replicas: tuple[int, ...] = ()
+    turns: int = 1
+    stacks_outputs: bool = False
 
 
 class Executable:
@@ -15,17 +25,35 @@ class Executable:
 
     def __init__(
         self,
-        program: _native.Program,
+        graph: _native.Graph,
+        options: Options,
         cells: list[tuple[Cell, bool]],
         output_types: list[TensorType],
     ) -> None:
-        self.program = program
+        self.program = _native.compile(device().handle, graph, *options)
         self.output_types = output_types
-        self._cells = cells
+        self.cells = cells  # each with whether it is updated
+        # How many runs are so short together that they should be one.
+        self.turns_worth_joining = _native.turns_worth_joining(self.program)
+        self._graph = graph if self.turns_worth_joining > 1 else None
+        self._options = options
+        self._joined: dict[bool, Executable] = {}
+
+    def joined(self, stacks_outputs: bool) -> Executable:
+        """Does that many runs in one. Each input holds the rows of all of them."""
+        if self._graph is None:
+            return self
+        if stacks_outputs not in self._joined:
+            turns, types = self.turns_worth_joining, self.output_types
+            if stacks_outputs:
+                types = [TensorType(dtype, (turns, *shape)) for dtype, shape in types]
+            options = self._options._replace(turns=turns, stacks_outputs=stacks_outputs)
+            self._joined[stacks_outputs] = Executable(self._graph, options, self.cells, types)
+        return self._joined[stacks_outputs]
 
     def bind(self, inputs: Sequence[_native.Buffer]) -> tuple[_native.Buffer, ...]:
         """The arguments for runs that start now, before Python touches a variable again."""
-        return (*inputs, *[cell.buffer(is_updated) for cell, is_updated in self._cells])
+        return (*inputs, *[cell.buffer(is_updated) for cell, is_updated in self.cells])
 
     def new_outputs(self) -> list[Tensor]:
         return [Tensor(type, type.new_buffer()) for type in self.output_types]

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from keras_brisk import _native
 from keras_brisk.engine import eager
 from keras_brisk.engine.cell import Cell
-from keras_brisk.engine.device import TensorType, device
+from keras_brisk.engine.device import TensorType
 from keras_brisk.engine.eager import OP_NUMBERS, Op
-from keras_brisk.engine.executable import Executable
+from keras_brisk.engine.executable import Executable, Options
 from keras_brisk.engine.tensor import LITERAL_SIZE, Tensor, TracedValueError
 
 
@@ -147,7 +147,9 @@ class Trace:
             self.update(self._parameter_for(cell), tensor)
         return list(self._parameters)
 
-    def compile(self, outputs: Sequence[Tensor], is_step: bool = False) -> Executable:
+    def compile(
+        self, outputs: Sequence[Tensor], is_step: bool = False, replicas: tuple[int, ...] = ()
+    ) -> Executable:
         """Its outputs are those of any earlier call, followed by these.
 
         A step's variables seldom change from outside, so the device may keep them packed.
@@ -155,7 +157,8 @@ class Trace:
         cells = [x if isinstance(x, Cell) else Cell(x) for x in self.finish(outputs)]
         batch_count = len(self.inputs) + (0 if is_step else len(cells))
         return Executable(
-            _native.compile(device().handle, self.graph, batch_count),
+            self.graph,
+            Options(batch_count, replicas),
             [(cell, cell in self.assigned) for cell in cells],
             list(self._output_types),
         )

@@ -1,29 +1,74 @@
-"""Keras's view of the devices: one CPU, in one process."""
+"""Keras's view of the devices: the chips of this machine, or the processes of an MPI job."""
+
+from __future__ import annotations
 
 import contextlib
+from typing import Any
 
-from keras_brisk.src.missing import report_missing
+from keras_brisk.engine import launch
+from keras_brisk.engine.device import device
+from keras_brisk.src.distribution import processes
 
-__getattr__ = report_missing("keras.distribution")
+
+def _device_type() -> str:
+    name = device().description.partition(" ")[0]
+    return "cpu" if name == "xla-cpu" else name
 
 
 def list_devices(device_type: str | None = None) -> list[str]:
-    return ["cpu:0"] if (device_type or "cpu").lower() == "cpu" else []
+    kind = _device_type()
+    if (device_type or kind).lower() != kind:
+        return ["cpu:0"] if str(device_type).lower() == "cpu" else []
+    return [f"{kind}:{number}" for number in range(device().chips or launch.process_count())]
 
 
 def get_device_count(device_type: str | None = None) -> int:
     return len(list_devices(device_type))
 
 
+def initialize(job_addresses: Any, num_processes: int | None, process_id: int | None) -> None:
+    """The launcher has said all that there is to say."""
+    if (num_processes or 1) > 1 and num_processes != launch.process_count():
+        raise ValueError(
+            f"Brisk's processes find one another through MPI, and there are "
+            f"{launch.process_count()}. Run: mpirun -n {num_processes} python your_script.py"
+        )
+    processes.join()
+
+
 def num_processes() -> int:
-    return 1
+    job = processes.join()
+    return 1 if job is None else job.size
 
 
 def process_id() -> int:
-    return 0
+    job = processes.join()
+    return 0 if job is None else job.rank
+
+
+def _to_backend_mesh(device_mesh: Any) -> tuple[int, ...]:
+    """The numbers of its devices."""
+    known = list_devices()
+    names = [str(name).lower() for name in device_mesh.devices.flat]
+    if not set(names) <= set(known) or len(set(names)) < len(names):
+        raise ValueError(f"The devices must be different ones of {known}, got {names}.")
+    return tuple(map(known.index, names))
+
+
+def _to_backend_layout(layout: Any) -> Any:
+    return layout
+
+
+def distribute_tensor(tensor: Any, layout: Any) -> Any:
+    """A tensor has no layout. Each step sends the replicas what they need of it."""
+    return tensor
 
 
 def device_scope(device_name: str) -> contextlib.AbstractContextManager[None]:
-    if str(device_name).lower() not in ("cpu", "cpu:0"):
-        raise ValueError(f"Brisk has no device {device_name!r}. Its devices are {list_devices()}.")
+    first = list_devices()[0]
+    if str(device_name).lower() not in (first, first.partition(":")[0]):
+        raise ValueError(
+            f"Brisk has no device {device_name!r} to run ops on. They run on {first}, which "
+            "BRISK_DEVICE chooses for the whole process."
+        )
     return contextlib.nullcontext()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,12 @@ from keras.src.trainers.trainer import BaseTrainer
 from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
+from keras_brisk.engine.device import finish
+from keras_brisk.messages import say_once
+from keras_brisk.patches.old_optimizers import refuse_foreign
 from keras_brisk.src.conversion import convert_to_numpy
+from keras_brisk.src.distribution import processes, replicas
+from keras_brisk.src.distribution.replicas import Replicas, in_step
 from keras_brisk.src.training.batches import Batches
 from keras_brisk.src.training.building import as_symbols, build_for
 from keras_brisk.src.training.epoch import Phase, open_batches, run_epoch
@@ -36,6 +42,13 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         self.train_function: Step | None = None
         self.test_function: Step | None = None
         self.predict_function: Step | None = None
+        self._distribution = replicas.current()
+
+    @functools.wraps(BaseTrainer.compile)
+    def compile(self, optimizer: Any = "rmsprop", *args: Any, **kwargs: Any) -> None:
+        refuse_foreign(optimizer)
+        super().compile(optimizer, *args, **kwargs)
+        self._distribution = replicas.current() or self._distribution
 
     def _forward(self, x: Any, training: bool) -> Any:
         model: Callable[..., Any] = self
@@ -95,12 +108,23 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         is_custom = getattr(getattr(self, name), "__func__", None) is not getattr(Trainer, name)
         if isinstance(data, Batches):
             build_for(self, phase, data.peek, data.outline, is_custom)
+            Replicas.of(self).begin(self, data)
         else:
             build_for(self, phase, lambda: data, lambda: as_symbols(data), is_custom)
+
+    def _open(self, *args: Any) -> Batches:
+        with replicas.hidden_from_keras():
+            return open_batches(self, *args)
 
     def _callback_list(self, callbacks: Any, batches: Batches, verbose: Any, **more: Any) -> Any:
         if isinstance(callbacks, keras_callbacks.CallbackList):
             return callbacks
+        if not processes.is_writer():
+            logs = (keras_callbacks.CSVLogger, keras_callbacks.TensorBoard)
+            callbacks = [
+                each for each in tree.flatten(callbacks or []) if not isinstance(each, logs)
+            ]
+            verbose = 0
         return keras_callbacks.CallbackList(
             callbacks,
             add_progbar=verbose != 0,
@@ -111,6 +135,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         )
 
     @filter_traceback  # type: ignore[untyped-decorator]
+    @in_step
     def fit(
         self,
         x: Any = None,
@@ -137,16 +162,18 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         data = (x, y, sample_weight)
         if validation_split and validation_data is None:
             data, validation_data = split_off(data, validation_split)
-        batches = open_batches(self, data, batch_size, steps_per_epoch, shuffle, class_weight)
+        batches = self._open(data, batch_size, steps_per_epoch, shuffle, class_weight)
         validation = None
         if validation_data is not None:
             val_x, val_y, val_weight = val_data = unpack_x_y_sample_weight(validation_data)
             val_size = validation_batch_size or batch_size
-            validation = open_batches(self, val_data, val_size, validation_steps)
+            validation = self._open(val_data, val_size, validation_steps)
         self._build_for("train", batches)
         if validation is not None and (validation_batch_size or 0) > (batch_size or 32):
             # If it is too large for memory, that is better said now than after an epoch.
             Step(self, "test_step").rehearse(validation.outline())
+        if verbose != 0:
+            say_once(f"training on {Replicas.of(self).describe(self.run_eagerly)}")
 
         callbacks = self._callback_list(
             callbacks, batches, verbose, epochs=epochs, add_history=True
@@ -176,7 +203,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
                     logs.update({f"val_{name}": value for name, value in results.items()})
                 run.end_epoch()
                 callbacks.on_epoch_end(epoch, logs)
-                if self.stop_training:
+                if Replicas.of(self).any(self.stop_training):
                     break
         if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
             self.optimizer.finalize_variable_values(self.trainable_weights)
@@ -189,6 +216,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         return dict(pythonify_logs(self._get_metrics_result_or_logs(last)))
 
     @filter_traceback  # type: ignore[untyped-decorator]
+    @in_step
     def evaluate(
         self,
         x: Any = None,
@@ -206,7 +234,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         if kwargs:
             raise ValueError(f"Arguments not recognized: {kwargs}")
         if batches is None:
-            batches = open_batches(self, (x, y, sample_weight), batch_size, steps)
+            batches = self._open((x, y, sample_weight), batch_size, steps)
         self._build_for("test", batches)
         callbacks = self._callback_list(callbacks, batches, verbose, epochs=1)
         self.stop_evaluating = False
@@ -218,6 +246,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
     @filter_traceback  # type: ignore[untyped-decorator]
+    @in_step
     def predict(
         self,
         x: Any,
@@ -226,7 +255,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        batches = open_batches(self, (x, None, None), batch_size, steps)
+        batches = self._open((x, None, None), batch_size, steps)
         self._build_for("predict", batches)
         callbacks = self._callback_list(callbacks, batches, verbose, epochs=1)
         self.stop_predicting = False
@@ -242,9 +271,12 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         batch = to_tensors(data)
         self._build_for(phase, batch)
         self.reset_metrics()
-        logs = pythonify_logs(getattr(self, f"make_{phase}_function")()(batch))
+        logs = getattr(self, f"make_{phase}_function")()(batch)
+        finish()
+        logs = pythonify_logs(logs)
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
+    @in_step
     def train_on_batch(
         self,
         x: Any,
@@ -264,11 +296,13 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
             )
         return self._one_batch("train", (x, y, sample_weight), return_dict)
 
+    @in_step
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         return self._one_batch("test", (x, y, sample_weight), return_dict)
 
+    @in_step
     def predict_on_batch(self, x: Any) -> Any:
         data = to_tensors((x,))
         self._build_for("predict", data)

@@ -104,9 +104,11 @@ def _context(arguments: Any) -> Hashable:
 class Jitted:
     """What `jit` gives."""
 
-    def __init__(self, fn: Callable[..., Any], is_step: bool = False) -> None:
+    def __init__(
+        self, fn: Callable[..., Any], is_step: bool = False, replicas: tuple[int, ...] = ()
+    ) -> None:
         self._fn = fn
-        self._is_step = is_step
+        self._is_step, self._replicas = is_step, replicas
         self._cached = functools.lru_cache(_KEPT_SPECIALIZATIONS)(self._compile)
 
     def _call(self, structure: Any, leaves: Sequence[Any]) -> Any:
@@ -122,7 +124,7 @@ class Jitted:
             results, result_structure = flatten(self._call(structure, _fill(leaves, trace.inputs)))
             results = [x.value if isinstance(x, KerasVariable) else x for x in results]
         result_leaves, outputs = _types_for_tensors(results)
-        executable = trace.compile(outputs, self._is_step)
+        executable = trace.compile(outputs, self._is_step, self._replicas)
         return Specialization(executable, result_structure, result_leaves)
 
     def specialize(self, *args: Any, **kwargs: Any) -> Specialization:

@@ -46,7 +46,8 @@ static brisk_value_t put(brisk_graph_t* graph, brisk_value_t x, const part_t* pa
 static bool narrow_to_tap(const brisk_geometry_t* geometry, int64_t tap, part_t* input,
                           part_t* output) {
   for (int axis = input->rank - 2; axis >= 1; axis--) {
-    const brisk_window_axis_t* window = &geometry->axes[BRISK_SPATIAL_AXES + 1 - input->rank + axis];
+    const brisk_window_axis_t* window =
+        &geometry->axes[BRISK_SPATIAL_AXES + 1 - input->rank + axis];
     int64_t offset = tap % window->taps * window->dilation - window->low;
     tap /= window->taps;
     int64_t first = brisk_ceil_div(brisk_max(0, -offset), window->stride);
@@ -79,8 +80,8 @@ static bool is_plain(const brisk_node_t* node) {
 brisk_value_t brisk_decompose_window_max_grad(brisk_graph_t* graph, const brisk_node_t* node) {
   if (is_plain(node)) return brisk_graph_append(graph, node);
   brisk_value_t x = node->inputs[0]->value;
-  brisk_value_t maxima = brisk_graph_apply(graph, BRISK_OP_WINDOW_MAX, &x, 1, node->attributes,
-                                           BRISK_WINDOW_SIZE + 1);
+  brisk_value_t maxima =
+      brisk_graph_apply(graph, BRISK_OP_WINDOW_MAX, &x, 1, node->attributes, BRISK_WINDOW_SIZE + 1);
   brisk_geometry_t geometry = brisk_node_geometry(node);
   brisk_value_t zero = brisk_graph_scalar(graph, node->type.dtype, 0);
   brisk_value_t unclaimed = node->inputs[1]->value;

@@ -1,11 +1,12 @@
-// Both kinds of loop, as StableHLO's while. What a loop does not change, its body takes from outside.
+// Both kinds of loop, as StableHLO's while. What a loop does not change, its body takes from
+// outside.
 #include "pjrt/stablehlo/ops.h"
 
 // The while's operands are the turn's number, the body's state, and what is gathered for results.
 typedef struct {
   const brisk_node_t* node;
   const hlo_value_t* inputs;
-  int* places;  // of each parameter among those operands, or 0 if it is not state
+  int* places;                    // of each parameter among those operands, or 0 if it is not state
   const brisk_node_t** gathered;  // by place: the result that it is for, or NULL
   int count;
 } loop_t;
@@ -71,10 +72,12 @@ static void write_turn(hlo_t* hlo, const loop_t* loop, hlo_value_t* state) {
   const hlo_value_t* values = hlo_write_graph(hlo, body, arguments);
   if (!values) return;
   for (int i = 0; i < node->input_count; i++) {
-    if (loop->places[i]) state[loop->places[i]] = values[body->updates.at[i]->value];
+    const brisk_node_t* update = body->updates.at[i];
+    if (update) state[loop->places[i]] = values[update->value];
   }
   for (int i = 0; i < loop->count; i++) {
-    if (loop->gathered[i]) state[i] = gather_result(hlo, loop->gathered[i], state[i], index, values);
+    if (loop->gathered[i])
+      state[i] = gather_result(hlo, loop->gathered[i], state[i], index, values);
   }
   state[0] = hlo_binary(hlo, "add", state[0], index_constant(hlo, 1));
 }
@@ -104,8 +107,8 @@ static void write_while(hlo_t* hlo, const loop_t* loop, hlo_value_t* state) {
   hlo_end(hlo, &op, state, loop->count);
 }
 
-static bool is_result_of(const brisk_node_t* node, const brisk_node_t* loop) {
-  return node->op == BRISK_OP_LOOP_RESULT && node->inputs[0] == loop;
+static bool is_result_of(const brisk_node_t* result, const brisk_node_t* node) {
+  return result->op == BRISK_OP_LOOP_RESULT && result->inputs[0] == node;
 }
 
 static bool is_final(const brisk_node_t* result) {

@@ -60,9 +60,10 @@ static void write_function(hlo_t* hlo, const brisk_graph_t* graph) {
 brisk_status_t brisk_stablehlo_write(const brisk_graph_t* graph,
                                      const brisk_stablehlo_options_t* options, char** text) {
   hlo_t hlo = {.options = options};
-  hlo_print(&hlo,
-            "module @brisk attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = %d : i32} {\n",
-            options->replicas);
+  hlo_print(
+      &hlo,
+      "module @brisk attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = %d : i32} {\n",
+      options->replicas);
   write_function(&hlo, graph);
   hlo_print(&hlo, "}\n");
   brisk_arena_release(&hlo.arena);

@@ -152,7 +152,8 @@ static void describe(hlo_t* hlo, hlo_op_t* op, const brisk_node_t* node) {
 static hlo_value_t write_described(hlo_t* hlo, const char* name, const brisk_node_t* node,
                                    const hlo_value_t* operands, int count) {
   hlo_value_t result = {.type = node->type};
-  if (node->op == BRISK_OP_IOTA) result.type.dtype = brisk_type_elements(&node->type) > INT32_MAX ? BRISK_INT64 : BRISK_INT32;
+  if (node->op == BRISK_OP_IOTA)
+    result.type.dtype = brisk_type_elements(&node->type) > INT32_MAX ? BRISK_INT64 : BRISK_INT32;
   hlo_op_t op = hlo_begin(hlo, name, &result, 1, operands, count);
   describe(hlo, &op, node);
   hlo_end(hlo, &op, &result, 1);
@@ -186,7 +187,8 @@ static hlo_value_t write_argsort(hlo_t* hlo, const brisk_node_t* node, hlo_value
   return results[1];
 }
 
-static hlo_value_t write_collective(hlo_t* hlo, const brisk_node_t* node, const hlo_value_t* inputs) {
+static hlo_value_t write_collective(hlo_t* hlo, const brisk_node_t* node,
+                                    const hlo_value_t* inputs) {
   if (node->op == BRISK_OP_ALL_SUM) return write_described(hlo, "all_reduce", node, inputs, 1);
   if (node->op == BRISK_OP_REPLICA_ID) {
     hlo_value_t id = hlo_op(hlo, "replica_id", &(brisk_type_t){.dtype = BRISK_UINT32}, NULL, 0);
@@ -213,7 +215,8 @@ hlo_value_t hlo_write_node(hlo_t* hlo, const brisk_node_t* node, const hlo_value
     case BRISK_FAMILY_COLLECTIVE: return write_collective(hlo, node, inputs);
     case BRISK_FAMILY_SCATTER: return write_described(hlo, "scatter", node, inputs, 3);
     case BRISK_FAMILY_REDUCTION: {
-      hlo_value_t operands[] = {inputs[0], hlo_identity(hlo, brisk_ops[op].combiner, node->type.dtype)};
+      hlo_value_t operands[] = {inputs[0],
+                                hlo_identity(hlo, brisk_ops[op].combiner, node->type.dtype)};
       return write_described(hlo, "reduce", node, operands, 2);
     }
     default: break;
@@ -225,8 +228,8 @@ hlo_value_t hlo_write_node(hlo_t* hlo, const brisk_node_t* node, const hlo_value
     case BRISK_OP_CUMSUM: return hlo_write_cumsum(hlo, node, inputs[0]);
     case BRISK_OP_SHIFT_RIGHT: {
       bool is_signed = brisk_dtypes[node->type.dtype].kind == BRISK_KIND_SIGNED;
-      return hlo_binary(hlo, is_signed ? "shift_right_arithmetic" : "shift_right_logical", inputs[0],
-                        inputs[1]);
+      return hlo_binary(hlo, is_signed ? "shift_right_arithmetic" : "shift_right_logical",
+                        inputs[0], inputs[1]);
     }
     case BRISK_OP_EQ:
     case BRISK_OP_NE:

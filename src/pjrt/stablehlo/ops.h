@@ -17,7 +17,7 @@ const hlo_value_t* hlo_write_graph(hlo_t* hlo, const brisk_graph_t* graph,
                                    const hlo_value_t* arguments);
 
 // loops.c: sets the entries of `values` for the loop's results.
-void hlo_write_loop(hlo_t* hlo, const brisk_graph_t* graph, const brisk_node_t* loop,
+void hlo_write_loop(hlo_t* hlo, const brisk_graph_t* graph, const brisk_node_t* node,
                     const hlo_value_t* inputs, hlo_value_t* values);
 
 #endif  // BRISK_PJRT_STABLEHLO_OPS_H_

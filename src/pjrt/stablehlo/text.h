@@ -34,7 +34,8 @@ typedef struct {
   bool has_attributes;
 } hlo_op_t;
 
-// Numbers the results, which have their types already. `name` has its dialect if it is not StableHLO.
+// Numbers the results, which have their types already. `name` has its dialect if it is not
+// StableHLO.
 hlo_op_t hlo_begin(hlo_t* hlo, const char* name, hlo_value_t* results, int result_count,
                    const hlo_value_t* operands, int operand_count);
 void hlo_attribute(hlo_t* hlo, hlo_op_t* op, const char* format, ...) BRISK_PRINTF(3);
@@ -45,7 +46,8 @@ void hlo_end(hlo_t* hlo, const hlo_op_t* op, const hlo_value_t* results, int res
 void hlo_begin_region(hlo_t* hlo, hlo_value_t* parameters, int count);
 void hlo_end_region(hlo_t* hlo, const hlo_value_t* results, int count);
 
-// The one region of an op that folds with an elementwise op, or that keeps the newer value for NULL.
+// The one region of an op that folds with an elementwise op, or that keeps the newer value for
+// NULL.
 void hlo_fold_region(hlo_t* hlo, const char* name, brisk_dtype_t dtype);
 
 // Whole ops, with no attribute or with one list.

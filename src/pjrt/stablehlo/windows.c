@@ -35,11 +35,13 @@ static slide_t slide_of(const brisk_node_t* node, const brisk_window_axis_t* axi
   switch (node->op) {
     case BRISK_OP_CONV_INPUT_GRAD:
     case BRISK_OP_WINDOW_SUM_GRAD:
-      return (slide_t){axis->taps, 1, reach - axis->low, axis->input - 1 + axis->low - travel,
-                       axis->dilation, axis->stride};
+      return (slide_t){axis->taps,        1,
+                       reach - axis->low, axis->input - 1 + axis->low - travel,
+                       axis->dilation,    axis->stride};
     case BRISK_OP_CONV_FILTER_GRAD:
-      return (slide_t){axis->output, axis->dilation, axis->low,
-                       travel + reach + 1 - axis->input - axis->low, axis->stride, 1};
+      return (slide_t){axis->output, axis->dilation,
+                       axis->low,    travel + reach + 1 - axis->input - axis->low,
+                       axis->stride, 1};
     default: return (slide_t){axis->taps, axis->stride, axis->low, high, axis->dilation, 1};
   }
 }
@@ -98,7 +100,8 @@ static bool needs_padding_first(const sliding_t* sliding) {
 
 static hlo_value_t fold_windows(hlo_t* hlo, const brisk_type_t* type, hlo_value_t x, bool is_max,
                                 sliding_t sliding) {
-  hlo_value_t operands[] = {x, hlo_identity(hlo, is_max ? BRISK_OP_MAX : BRISK_OP_ADD, type->dtype)};
+  hlo_value_t operands[] = {x,
+                            hlo_identity(hlo, is_max ? BRISK_OP_MAX : BRISK_OP_ADD, type->dtype)};
   if (needs_padding_first(&sliding)) operands[0] = pad_first(hlo, x, operands[1], &sliding);
   hlo_value_t result = {.type = *type};
   hlo_op_t op = hlo_begin(hlo, "reduce_window", &result, 1, operands, 2);
@@ -116,7 +119,8 @@ hlo_value_t hlo_write_cumsum(hlo_t* hlo, const brisk_node_t* node, hlo_value_t x
   sliding_t sliding = {0};
   for (int axis = 0; axis < x.type.rank; axis++) {
     int64_t size = x.type.shape[axis];
-    push(&sliding, axis == brisk_node_int(node, 0) ? (slide_t){size, 1, size - 1, 0, 1, 1} : standing);
+    push(&sliding,
+         axis == brisk_node_int(node, 0) ? (slide_t){size, 1, size - 1, 0, 1, 1} : standing);
   }
   return fold_windows(hlo, &node->type, x, false, sliding);
 }
@@ -159,16 +163,18 @@ static hlo_value_t write_max_grad(hlo_t* hlo, const brisk_node_t* node, const hl
 static hlo_value_t turn_filter(hlo_t* hlo, hlo_value_t filter, int64_t groups) {
   int spatial = filter.type.rank - 2;
   brisk_axes_t axes = brisk_axes_range(0, spatial);
-  filter = hlo_op_with_array(hlo, "reverse", &filter.type, filter, "dimensions", brisk_axes_list(&axes));
+  filter =
+      hlo_op_with_array(hlo, "reverse", &filter.type, filter, "dimensions", brisk_axes_list(&axes));
   if (groups == 1) return filter;
   int64_t inputs = filter.type.shape[spatial];
   int64_t outputs = filter.type.shape[spatial + 1] / groups;
   brisk_type_t turned = filter.type;
   turned.shape[spatial] = groups * inputs;
   turned.shape[spatial + 1] = outputs;
-  filter = hlo_reshape(hlo, filter,
-                       BRISK_INTS(brisk_type_span(&filter.type, 0, spatial), inputs, groups, outputs));
-  return hlo_reshape(hlo, hlo_transpose(hlo, filter, BRISK_INTS(0, 2, 1, 3)), brisk_type_shape(&turned));
+  filter = hlo_reshape(
+      hlo, filter, BRISK_INTS(brisk_type_span(&filter.type, 0, spatial), inputs, groups, outputs));
+  return hlo_reshape(hlo, hlo_transpose(hlo, filter, BRISK_INTS(0, 2, 1, 3)),
+                     brisk_type_shape(&turned));
 }
 
 static void describe_axes(hlo_t* hlo, hlo_op_t* op, const brisk_node_t* node) {

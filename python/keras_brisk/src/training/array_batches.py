@@ -64,7 +64,7 @@ class ArrayBatches(Batches):
     def __init__(self, iterator: Any) -> None:
         super().__init__(iterator)
         leaves, self._structure = flatten(self._adapter._inputs)
-        self._arrays = [by_rows(leaf) for leaf in leaves]
+        self.arrays = [by_rows(leaf) for leaf in leaves]
         self._rows: int = self._adapter._num_samples
         self._batch_size: int = self._adapter._batch_size
         self._dtypes: list[str] = []
@@ -75,7 +75,7 @@ class ArrayBatches(Batches):
         self._next_row = self._seed = 0
 
     def _gather(self, rows: slice | NDArray[np.int64]) -> Any:
-        return self._structure.unflatten([_to_tensor(x[rows]) for x in self._arrays])
+        return self._structure.unflatten([_to_tensor(x[rows]) for x in self.arrays])
 
     def peek(self) -> Any:
         return self._gather(slice(0, min(self._batch_size, self._rows)))
@@ -107,7 +107,7 @@ class ArrayBatches(Batches):
     def _run(self, step: Step, most_steps: int | None, collect: bool) -> Progress:
         rows_left = self._rows - self._next_row
         rows = min(self._batch_size, rows_left)
-        pairs = zip(self._dtypes, self._arrays, strict=False)
+        pairs = zip(self._dtypes, self.arrays, strict=False)
         types = [TensorType(dtype, (rows, *array.shape[1:])) for dtype, array in pairs]
         specialization = step.specialize(self._structure.unflatten(types)) if types else None
         if specialization is None:
@@ -115,10 +115,8 @@ class ArrayBatches(Batches):
             batch = self._gather(span if self._order is None else self._order[span])
             progress = run_one_step(step, batch, collect)
         else:
-            if rows not in self._inputs:
-                self._inputs[rows] = _Inputs(self._arrays, types)
             steps = min(rows_left // rows, most_steps or rows_left)
-            progress = self._loop_in_c(specialization, rows, steps, collect)
+            progress = self._loop_in_c(specialization, types, steps, collect)
         self._next_row += progress.steps * rows
         return progress
 
@@ -129,27 +127,39 @@ class ArrayBatches(Batches):
             rows_left = min(rows_left, rows * (self._steps_left or rows_left))
             self.columns = [Column(type, rows, rows_left) for type in types]
 
+    def _inputs_for(self, types: list[TensorType], turns: int) -> _Inputs:
+        rows = types[0].shape[0] * turns
+        if rows not in self._inputs:
+            joined = [TensorType(dtype, (rows, *shape[1:])) for dtype, shape in types]
+            self._inputs[rows] = _Inputs(self.arrays, joined)
+        return self._inputs[rows]
+
     def _loop_in_c(
-        self, specialization: Specialization, rows: int, steps: int, collect: bool
+        self, specialization: Specialization, types: list[TensorType], steps: int, collect: bool
     ) -> Progress:
-        executable, inputs = specialization.executable, self._inputs[rows]
-        outputs = executable.new_outputs()
+        executable = specialization.executable
+        output_types, turns = executable.output_types, executable.turns_worth_joining
         if collect:
-            self._make_room(executable.output_types, rows, steps)
-        steps = _native.run(
+            self._make_room(output_types, types[0].shape[0], steps)
+        if steps < turns:
+            turns = 1
+        else:
+            executable = executable.joined(collect)
+        inputs, outputs = self._inputs_for(types, turns), executable.new_outputs()
+        steps = turns * _native.run(
             executable.program,
             executable.bind(inputs.buffers),
             tuple([y.buffer for y in outputs]),
             inputs.feeds,
             self._order,
             self._next_row,
-            steps,
+            steps // turns,
             SLICE_SECONDS,
             tuple([column.room() for column in self.columns]) if collect else None,
         )
         if not collect:
             return Progress(steps, specialization.result(outputs))
         parts = [
-            column.take(y.type, steps) for column, y in zip(self.columns, outputs, strict=True)
+            column.take(y, steps) for column, y in zip(self.columns, output_types, strict=True)
         ]
         return Progress(steps, specialization.result(parts))

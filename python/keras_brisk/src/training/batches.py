@@ -96,7 +96,7 @@ class Batches(abc.ABC):
         """Goes on with the pass that had this order, after its first `steps` batches."""
         raise NotImplementedError
 
-    def _layout(self) -> list[int | None]:
+    def layout(self) -> list[int | None]:
         return [self._length, self._adapter.batch_size, self._iterator.steps_per_epoch]
 
     def position(self) -> Position | None:
@@ -104,11 +104,11 @@ class Batches(abc.ABC):
         if (order := self._order_of_pass()) is None:
             return None
         steps = self.steps_in_epoch, self._steps_in_pass
-        return Position(self._layout(), order, self._epochs, *steps, self._is_pass_over)
+        return Position(self.layout(), order, self._epochs, *steps, self._is_pass_over)
 
     def seek(self, position: Position, is_in_epoch: bool) -> bool:
         """After `rewind`, goes to where a source of the same data stood, if this one can."""
-        if position.layout != self._layout() or self._order_of_pass() is None:
+        if position.layout != self.layout() or self._order_of_pass() is None:
             return False
         _, order, self._epochs, self.steps_in_epoch, self._steps_in_pass, self._is_pass_over = (
             position

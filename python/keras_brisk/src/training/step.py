@@ -10,6 +10,7 @@ from typing import Any
 from keras_brisk import _native
 from keras_brisk.engine.device import TensorType
 from keras_brisk.interrupts import uninterrupted
+from keras_brisk.src.distribution.replicas import Replicas
 from keras_brisk.src.training import background, diagnosis, memory
 from keras_brisk.src.transforms import Jitted, Specialization, flatten
 
@@ -27,12 +28,17 @@ class Step:
         self._model = model
         self._method: Callable[[Any], Any] = getattr(model, name)
         diagnosis.reject_stateless_step(self._method)
-        self._jitted = None if model.run_eagerly else Jitted(self._trace, is_step=True)
+        self._replicas = Replicas.of(model)
+        self._jitted = None if model.run_eagerly else self._new_jitted()
         self._assumed = _assumptions(model)
         self._traces = 0
 
     def is_stale(self) -> bool:
-        return list(map(id, self._assumed)) != list(map(id, _assumptions(self._model)))
+        has_moved = self._replicas != Replicas.of(self._model)
+        return has_moved or list(map(id, self._assumed)) != list(map(id, _assumptions(self._model)))
+
+    def _new_jitted(self) -> Jitted:
+        return Jitted(self._trace, is_step=True, replicas=self._replicas.numbers)
 
     def _trace(self, data: Any) -> Any:
         self._traces += 1
@@ -55,11 +61,16 @@ class Step:
         """A trace that made weights on its way has taken no gradients for them, so it is redone."""
         traces = self._traces
         specialization = jitted.specialize(types)
-        if self._traces == traces or not self.is_stale():
+        if self._traces == traces:
             return specialization
-        self._assumed = _assumptions(self._model)
-        self._jitted = Jitted(self._trace, is_step=True)
-        return self._jitted.specialize(types)
+        if self.is_stale():
+            self._assumed = _assumptions(self._model)
+            self._jitted = self._new_jitted()
+            specialization = self._jitted.specialize(types)
+        if job := self._replicas.job:
+            # The step may use variables that are not the model's, or that it has only now made.
+            job.broadcast([cell for cell, _ in specialization.executable.cells])
+        return specialization
 
     def specialize(self, types: Any) -> Specialization | None:
         """For a batch that has a TensorType in place of each tensor. None if it runs op by op."""
@@ -70,7 +81,7 @@ class Step:
             with self._explaining_errors():
                 return self._specialize_built(self._jitted, types)
         except MemoryError as error:
-            raise memory.refusal(error, types, Jitted(self._trace, is_step=True)) from None
+            raise memory.refusal(error, types, self._new_jitted()) from None
         except Exception as error:
             # On JAX, such a model runs op by op. Lookup layers depend on that.
             if self._model.jit_compile or not diagnosis.traced_value_error(error):
@@ -92,8 +103,11 @@ class Step:
     def __call__(self, batch: Any, meanwhile: Callable[[], None] | None = None) -> Any:
         """Runs on a batch of tensors. If it is compiled, `meanwhile` runs at the same time."""
         tensors, structure = flatten(batch)
-        specialization = self.specialize(structure.unflatten([x.type for x in tensors]))
+        types = [x.type for x in tensors]
+        self._replicas.require_alike("batch", types)
+        specialization = self.specialize(structure.unflatten(types))
         if specialization is None:
+            self._replicas.refuse_op_by_op()
             with self._explaining_errors(), uninterrupted():
                 return self._method(batch)
         executable = specialization.executable

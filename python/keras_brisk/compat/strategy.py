@@ -1,0 +1,58 @@
+"""Finding the TPU, and using all of its chips."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import keras
+
+from keras_brisk import _require_backend
+from keras_brisk.engine import plugins
+from keras_brisk.engine.device import chosen_name, device
+
+
+class TPUClusterResolver:
+    """The TPU of this machine, or whichever device BRISK_DEVICE names in its place.
+
+    With neither it raises ValueError, as scripts expect that fall back on another strategy.
+    """
+
+    def __init__(self, tpu: str | None = None) -> None:
+        _require_backend("compat")
+        plugins.refuse_remote_node(tpu or "")
+        if tpu not in (None, "", "local"):
+            raise ValueError(
+                f"Brisk uses the TPU of the machine that it runs on, so it takes no name: {tpu!r}"
+            )
+        if chosen_name() == "auto" and (obstacle := plugins.TPU.obstacle()):
+            raise ValueError(
+                f"TPUClusterResolver: {obstacle}. To use another device, name it in BRISK_DEVICE."
+            )
+        self._description = device().description
+
+    def master(self) -> str:
+        """The device, as Brisk describes it."""
+        return self._description
+
+
+class TPUStrategy:
+    """From now on, every model trains on all chips, whether it is built in the scope or not."""
+
+    def __init__(self, tpu_cluster_resolver: TPUClusterResolver | None = None) -> None:
+        self.cluster_resolver = tpu_cluster_resolver or TPUClusterResolver()
+        if not isinstance(self.cluster_resolver, TPUClusterResolver):
+            raise TypeError(
+                "TPUStrategy takes a keras_brisk.compat.TPUClusterResolver, got "
+                f"{self.cluster_resolver!r}."
+            )
+        self._distribution = keras.distribution.DataParallel()
+        keras.distribution.set_distribution(self._distribution)
+
+    @property
+    def num_replicas_in_sync(self) -> int:
+        return int(self._distribution.device_mesh.devices.size)
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        scope: contextlib.AbstractContextManager[Any] = self._distribution.scope()
+        return scope

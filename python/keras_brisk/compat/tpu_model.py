@@ -1,0 +1,79 @@
+"""The model that TensorFlow 1's `keras_to_tpu_model` gave."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from keras.src.legacy.saving import legacy_h5_format
+from keras.src.utils import io_utils
+
+from keras_brisk.compat.strategy import TPUStrategy
+from keras_brisk.patches import safe_saving
+from keras_brisk.src.distribution import processes
+
+# Keras 3 takes these from a PyDataset, and Brisk prefetches from any generator.
+_WORKER_SETTINGS = ("max_queue_size", "workers", "use_multiprocessing")
+
+
+class TPUModel:
+    """Stands for the model, whose own weights it trains."""
+
+    def __init__(self, model: Any, strategy: TPUStrategy) -> None:
+        vars(self).update(_model=model, _strategy=strategy)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("fit_generator", "evaluate_generator", "predict_generator"):
+            return functools.partial(self._from_generator, name.removesuffix("_generator"))
+        if name.startswith(("fit", "evaluate", "predict")) or name.endswith("_on_batch"):
+            getattr(self._model, name)
+            return functools.partial(self._run, name)
+        return getattr(vars(self).get("_model"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._model, name, value)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._model(*args, **kwargs)
+
+    def _run(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        kept = {key: value for key, value in kwargs.items() if key not in _WORKER_SETTINGS}
+        with self._strategy.scope():
+            return getattr(self._model, name)(*args, **kept)
+
+    def _from_generator(self, name: str, /, generator: Any, *args: Any, **kwargs: Any) -> Any:
+        order = ["steps_per_epoch", "epochs", "verbose", "callbacks", "validation_data"]
+        if isinstance(generator, Iterator) and not hasattr(generator, "__getitem__"):
+            generator = (batch for batch in generator)  # Keras 3 takes no other kind of iterator
+        if name != "fit":
+            order = ["steps", "callbacks"]
+        return self._run(
+            name, generator, **dict(zip(order[: len(args)], args, strict=True)), **kwargs
+        )
+
+    def sync_to_cpu(self) -> Any:
+        return self._model
+
+    def save_weights(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
+        """Keras 3 saves only to `.weights.h5`. It loads any other `.h5` in the old format."""
+        path = os.fspath(filepath)
+        if path.endswith(".weights.h5") or not path.endswith((".h5", ".hdf5")):
+            self._model.save_weights(path, overwrite=overwrite)
+        elif overwrite or not os.path.exists(path) or io_utils.ask_to_proceed_with_overwrite(path):
+            with processes.saving() as is_writer:
+                if is_writer:
+                    self._write_old_weights(path)
+
+    def _write_old_weights(self, path: str) -> None:
+        with safe_saving.replacing(path) as staged, safe_saving.open_hdf5(staged, "w") as file:
+            legacy_h5_format.save_weights_to_hdf5_group(file, self._model)
+
+
+def keras_to_tpu_model(model: Any, strategy: TPUStrategy | None = None) -> TPUModel:
+    """Gives the model with `fit_generator` and its like, running under `strategy`."""
+    strategy = strategy or TPUStrategy()
+    if not isinstance(strategy, TPUStrategy):
+        raise TypeError(f"strategy must be a keras_brisk.compat.TPUStrategy, got {strategy!r}.")
+    return TPUModel(model, strategy)

@@ -1,0 +1,1 @@
+"""Training on several chips or processes, under `keras.distribution.DataParallel`."""

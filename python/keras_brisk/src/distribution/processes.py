@@ -1,0 +1,176 @@
+"""The processes of an MPI job. Steps talk to one another from C; this is for all around them."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from typing import Any
+
+from keras.src.utils import io_utils
+
+from keras_brisk import _native, messages
+from keras_brisk.engine import launch
+from keras_brisk.engine.cell import Cell
+from keras_brisk.engine.device import device
+from keras_brisk.engine.tensor import Tensor
+
+# How long a process that has failed waits to hear that all the others have too.
+_FAILURE_SECONDS = 5
+_SAVING_SECONDS = 120
+_LEAVING = "has ended"
+
+
+def _comes_within(seconds: float, has_come: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not has_come():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.002)
+    return True
+
+
+class Job:
+    """Every process calls each method at the same point of the script, unless it says otherwise."""
+
+    def __init__(self, mpi: Any) -> None:
+        self._world = mpi.COMM_WORLD
+        self.rank: int = self._world.rank
+        self.size: int = self._world.size
+        # Each kind of message has a channel of its own, so that none is taken for another.
+        self._control, self._failures, self._saves, self._steps = (
+            self._world.Dup() for _ in range(4)
+        )
+        self._connect(mpi)
+        self._print_exception = sys.excepthook
+        sys.excepthook = self._end_with_exception
+        atexit.register(self._leave)
+        if self.rank > 0:
+            io_utils.disable_interactive_logging()
+            messages.silence()
+
+    def _connect(self, mpi: Any) -> None:
+        if device().chips:
+            raise RuntimeError(
+                f"Several processes train together only on the cpu device, and this is "
+                f"{device().description}. Set BRISK_DEVICE=cpu, or run one process."
+            )
+        # Each computes the update for itself, and must get the same bits.
+        self.agree("device", device().description, "Set BRISK_THREADS and BRISK_ISA alike for all.")
+        library = ctypes.CDLL(mpi.__file__)
+        functions = (library.MPI_Allreduce, library.MPI_Allgather)
+        objects = (self._steps, mpi.SUM, mpi.BYTE, mpi.INT32_T, mpi.INT64_T, mpi.FLOAT, mpi.DOUBLE)
+        _native.connect_peers(
+            device().handle,
+            self.rank,
+            self.size,
+            tuple(ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions),
+            tuple(each.handle for each in objects),
+        )
+
+    def _end_with_exception(self, *exception: Any) -> None:
+        self._print_exception(*exception)
+        self._abort()
+
+    def _abort(self) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._world.Abort(1)
+
+    def _leave(self) -> None:
+        """Answers those that still expect this process, who would else wait for ever."""
+        while any(subject != _LEAVING for subject, _ in self._control.allgather((_LEAVING, None))):
+            pass
+
+    def collect(self, subject: str, value: Any) -> list[Any]:
+        """The value of each process."""
+        answers = self._control.allgather((subject, value))
+        for rank, (theirs, _) in enumerate(answers):
+            if theirs != subject:
+                state = _LEAVING if theirs == _LEAVING else "is at another point of the script"
+                raise RuntimeError(
+                    f"Process {rank} {state}. Under DataParallel, every process must make the "
+                    "same calls of fit, evaluate and predict."
+                )
+        return [each for _, each in answers]
+
+    def agree(self, subject: str, value: Any, advice: str) -> None:
+        values = self.collect(subject, value)
+        for rank, theirs in enumerate(values):
+            if theirs != values[0]:
+                raise ValueError(
+                    f"The {subject} of process 0 is {values[0]}, but that of process {rank} is "
+                    f"{theirs}. {advice}"
+                )
+
+    def broadcast(self, cells: Sequence[Cell]) -> None:
+        """Gives every process the contents that process 0 has."""
+        types = [cell.type for cell in cells]
+        if any(theirs != types for theirs in self.collect("variables", types)):
+            raise ValueError("The processes have built different models.")
+        for cell in cells:
+            array = cell.get().numpy()
+            self._control.Bcast(array.reshape(-1).view("uint8"))
+            if self.rank > 0:
+                cell.set(Tensor.from_numpy(array))
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """An exception in only some of the processes ends the job, as the rest would hang."""
+        try:
+            yield
+        except BaseException as error:
+            if not getattr(error, "_is_in_every_process", False):
+                if not _comes_within(_FAILURE_SECONDS, self._failures.Ibarrier().Test):
+                    traceback.print_exception(error)
+                    print(f"brisk: process {self.rank} failed, so the job ends", file=sys.stderr)
+                    self._abort()
+                error._is_in_every_process = True  # type: ignore[attr-defined]
+            raise
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[bool]:
+        """Gives whether to write. The others wait for the file. Process 0 may call it alone."""
+        yield self.rank == 0
+        if self.rank == 0:
+            for rank in range(1, self.size):
+                self._saves.Isend(b"", rank).Free()
+        elif _comes_within(_SAVING_SECONDS, lambda: self._saves.Iprobe(0)):
+            self._saves.Recv(bytearray(), 0)
+
+
+_job: Job | None = None
+
+
+def join() -> Job | None:
+    """The job, if this process is one of several."""
+    global _job
+    if _job is None and launch.process_count() > 1:
+        try:
+            mpi = import_module("mpi4py.MPI")
+        except ImportError as error:
+            raise ImportError(
+                f"This is one of {launch.process_count()} processes, which need mpi4py to train "
+                "together. Run: pip install 'keras-brisk[mpi]'"
+            ) from error
+        if mpi.COMM_WORLD.size != launch.process_count():
+            raise RuntimeError(
+                f"{launch.process_count()} processes were launched, but MPI sees "
+                f"{mpi.COMM_WORLD.size}. Use the mpirun of the MPI that mpi4py loads."
+            )
+        _job = Job(mpi)
+    return _job
+
+
+def saving() -> contextlib.AbstractContextManager[bool]:
+    """Gives whether this process is to write. All are, unless they train together."""
+    return contextlib.nullcontext(True) if _job is None else _job.saving()
+
+
+def is_writer() -> bool:
+    return _job is None or _job.rank == 0

@@ -1,0 +1,114 @@
+"""Where a model's steps run, and what keeps several processes at one model."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import random
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras.src.backend.common import global_state
+
+from keras_brisk.engine.device import device
+from keras_brisk.messages import say_once
+from keras_brisk.src import distribution_lib
+from keras_brisk.src.distribution import processes
+
+_SETTING = "distribution"
+_SAME_DATA = "Give every process the same data, whole. Each computes only its share of a batch."
+
+
+def current() -> Any:
+    return global_state.get_global_attribute(_SETTING)
+
+
+@contextlib.contextmanager
+def hidden_from_keras() -> Iterator[None]:
+    """Keras's adapters would refuse most data, or deal out whole batches. Brisk deals out rows."""
+    distribution = current()
+    global_state.set_global_attribute(_SETTING, None)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute(_SETTING, distribution)
+
+
+class Replicas(NamedTuple):
+    numbers: tuple[int, ...] = ()  # of chips or processes; none if there is no distribution
+    job: processes.Job | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> Replicas:
+        """By the distribution that is set, or else the one that the model was made under."""
+        distribution = current() or model._distribution
+        if distribution is None:
+            return cls()
+        if all(base.__name__ != "DataParallel" for base in type(distribution).__mro__):
+            raise NotImplementedError(
+                f"Brisk has no {type(distribution).__name__}. It supports DataParallel."
+            )
+        job = processes.join()
+        if job is not None and not distribution.auto_shard_dataset:
+            raise ValueError(f"Brisk does not take auto_shard_dataset=False. {_SAME_DATA}")
+        return cls(distribution_lib._to_backend_mesh(distribution.device_mesh), job)
+
+    def describe(self, is_eager: bool) -> str:
+        count = 1 if is_eager else max(1, len(self.numbers))
+        text = f"{device().description}, {count} replica{'s' * (count > 1)}"
+        if self.job is not None:
+            return f"{text} over MPI"
+        is_wasteful = not self.numbers and device().chips > 1
+        return (
+            f"{text}; keras.distribution.DataParallel would use them all" if is_wasteful else text
+        )
+
+    def require_alike(self, subject: str, value: Any) -> None:
+        if self.job is not None:
+            self.job.agree(subject, value, _SAME_DATA)
+
+    def begin(self, model: Any, batches: Any) -> None:
+        """Starts every process from the weights of the first, on data of the same shape."""
+        if self.job is None:
+            return
+        self.job.broadcast([variable._cell for variable in model.variables])
+        arrays = getattr(batches, "arrays", [])
+        self.require_alike("data's shape", [*batches.layout(), *[x.shape for x in arrays]])
+        first_rows = [np.asarray(x[:1]).tobytes() for x in arrays if isinstance(x, np.ndarray)]
+        # Each process may hold other rows, but then some are never seen.
+        if len(set(self.job.collect("data", zlib.crc32(b"".join(first_rows))))) > 1:
+            say_once(f"the processes hold different data, so each uses a part of it. {_SAME_DATA}")
+
+    def refuse_op_by_op(self) -> None:
+        if self.job is not None:
+            raise ValueError("Processes train together only in a compiled step, and not op by op.")
+        if len(self.numbers) > 1:
+            say_once("a step that runs op by op uses only the first chip.")
+
+    def any(self, flag: bool) -> bool:
+        return flag if self.job is None else any(self.job.collect("flag", flag))
+
+
+def _share_random_state(job: processes.Job) -> None:
+    """Generators and data sets then shuffle alike in every process."""
+    python, numpy = job.collect("start", (random.getstate(), np.random.get_state()))[0]
+    random.setstate(python)
+    np.random.set_state(numpy)
+
+
+def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For the methods of a model that all processes of a job call together."""
+
+    @functools.wraps(method)
+    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
+        job = Replicas.of(model).job
+        if job is None:
+            return method(model, *args, **kwargs)
+        job.agree("call", method.__name__, "Every process must make the same calls.")
+        with job.together():
+            _share_random_state(job)
+            return method(model, *args, **kwargs)
+
+    return call

@@ -1,0 +1,39 @@
+#include "train/mpi.h"
+
+#include <limits.h>
+
+#include "base/integers.h"
+
+static brisk_status_t status_of(int code) {
+  if (code == 0) return BRISK_OK;
+  return brisk_fail(BRISK_CODE_UNAVAILABLE, "lost touch with the other processes: MPI error %d",
+                    code);
+}
+
+static brisk_status_t sum(const brisk_peers_t* peers, brisk_dtype_t dtype, const void* terms,
+                          void* sums, int64_t length) {
+  const brisk_mpi_t* mpi = (const brisk_mpi_t*)peers;
+  for (int64_t done = 0; done < length; done += INT_MAX) {
+    size_t offset = done * brisk_dtypes[dtype].size;
+    BRISK_TRY(status_of(mpi->all_reduce((const char*)terms + offset, (char*)sums + offset,
+                                        (int)brisk_min(length - done, INT_MAX), mpi->types[dtype],
+                                        mpi->sum, mpi->communicator)));
+  }
+  return BRISK_OK;
+}
+
+static brisk_status_t gather(const brisk_peers_t* peers, const void* own, void* all, size_t bytes) {
+  const brisk_mpi_t* mpi = (const brisk_mpi_t*)peers;
+  if (bytes > INT_MAX) {
+    return brisk_fail(BRISK_CODE_UNIMPLEMENTED,
+                      "an op needs %zu bytes from every process, and MPI gathers at most %d", bytes,
+                      INT_MAX);
+  }
+  brisk_mpi_handle_t byte = mpi->types[BRISK_UINT8];
+  return status_of(
+      mpi->all_gather(own, (int)bytes, byte, all, (int)bytes, byte, mpi->communicator));
+}
+
+void brisk_mpi_init(brisk_mpi_t* mpi, int rank, int count) {
+  mpi->peers = (brisk_peers_t){rank, count, sum, gather};
+}

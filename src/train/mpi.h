@@ -1,0 +1,29 @@
+// Peers over MPI. libbrisk is not linked against it, since its implementations differ in their
+// binary interface. Whoever has loaded one hands over two of its functions and the handles they
+// take.
+#ifndef BRISK_TRAIN_MPI_H_
+#define BRISK_TRAIN_MPI_H_
+
+#include <stdint.h>
+
+#include "device/peers.h"
+#include "ir/type.h"
+
+// An int in MPICH and a pointer in Open MPI. Either is passed as one machine word.
+typedef uintptr_t brisk_mpi_handle_t;
+
+typedef struct {
+  brisk_peers_t peers;
+  int (*all_reduce)(const void* terms, void* results, int count, brisk_mpi_handle_t type,
+                    brisk_mpi_handle_t op, brisk_mpi_handle_t communicator);
+  int (*all_gather)(const void* own, int count, brisk_mpi_handle_t type, void* all, int each_count,
+                    brisk_mpi_handle_t each_type, brisk_mpi_handle_t communicator);
+  brisk_mpi_handle_t communicator;  // which nothing else uses
+  brisk_mpi_handle_t sum;
+  brisk_mpi_handle_t types[BRISK_DTYPE_COUNT];  // for uint8, and what BRISK_OP_ALL_SUM takes
+} brisk_mpi_t;
+
+// Sets `mpi->peers`. The caller fills in the rest.
+void brisk_mpi_init(brisk_mpi_t* mpi, int rank, int count);
+
+#endif  // BRISK_TRAIN_MPI_H_

@@ -1,0 +1,20 @@
+"""These tests run on the PJRT device that BRISK_DEVICE names: by default, eight of XLA's CPUs."""
+
+import os
+import tempfile
+
+os.environ["KERAS_BACKEND"] = "brisk"
+if os.environ.setdefault("BRISK_DEVICE", "xla-cpu") == "xla-cpu":
+    os.environ.setdefault("BRISK_HOST_DEVICES", "8")
+cache = tempfile.TemporaryDirectory()
+os.environ["BRISK_CACHE"] = cache.name
+
+import keras  # noqa: E402
+import pytest  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def undistributed():
+    keras.utils.set_random_seed(0)
+    yield
+    keras.distribution.set_distribution(None)

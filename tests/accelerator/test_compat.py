@@ -1,0 +1,46 @@
+import itertools
+
+import keras
+import numpy as np
+import pytest
+
+from keras_brisk.compat import TPUClusterResolver, TPUStrategy, keras_to_tpu_model
+from keras_brisk.engine.device import device
+
+X, Y = np.linspace(0, 1, 64, dtype="float32").reshape(16, 4), np.ones((16, 1), "float32")
+
+
+def regressor():
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    return model
+
+
+def test_a_model_is_distributed_inside_and_outside_the_scope():
+    outside = regressor()
+    strategy = TPUStrategy(TPUClusterResolver())
+    assert strategy.num_replicas_in_sync == device().chips
+    with strategy.scope():
+        inside = regressor()
+    for model in (outside, inside):
+        model.fit(X, Y, verbose=0)
+        assert len(model.train_function._replicas.numbers) == device().chips
+
+
+def test_the_old_tpu_model_trains_from_a_generator_and_saves(tmp_path, capsys):
+    model = keras_to_tpu_model(regressor(), strategy=TPUStrategy(TPUClusterResolver(tpu="")))
+    before = model.evaluate(X, Y, verbose=0)
+    history = model.fit_generator(itertools.repeat((X, Y)), 3, epochs=2, verbose=0, workers=4)
+    assert len(history.history["loss"]) == 2
+    assert model.evaluate(X, Y, verbose=0) < before
+    model.summary()
+    assert "Dense" in capsys.readouterr().out
+    model.save_weights(tmp_path / "x.h5", overwrite=True)
+    fresh = regressor()
+    fresh.load_weights(tmp_path / "x.h5")
+    np.testing.assert_array_equal(fresh.predict(X, verbose=0), model.predict(X, verbose=0))
+
+
+def test_a_remote_node_is_told_to_be_retired():
+    with pytest.raises(ValueError, match="retired"):
+        TPUClusterResolver("grpc://127.0.0.1:8470")

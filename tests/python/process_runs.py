@@ -1,0 +1,60 @@
+"""What each process of an MPI job does, as `process_runs.py SCENE FOLDER`."""
+
+import os
+import pickle
+import signal
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import replica_runs
+
+scene, folder = sys.argv[1], Path(sys.argv[2])
+distribution = keras.distribution.DataParallel()
+keras.distribution.set_distribution(distribution)
+rank = distribution._process_id
+X, Y = np.random.default_rng(0).random((30, 4)), np.arange(30) % 3
+
+
+def classifier():
+    keras.utils.set_random_seed(rank)
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    return model
+
+
+def agree():
+    results = {name: run() for name, run in replica_runs.RUNS.items()}
+    model = classifier()
+    try:
+        model.fit(X, Y + 1, verbose=0)
+    except ValueError as error:
+        results["error"] = str(error)
+    log = keras.callbacks.CSVLogger(folder / f"log{rank}.csv")
+    model.fit(X, Y, batch_size=8, epochs=2, verbose=2, callbacks=[log])
+    model.save(folder / "model.keras")
+    results["saved"] = keras.saving.load_model(folder / "model.keras").get_weights()
+    results["weights"] = model.get_weights()
+    (folder / f"{rank}.pickle").write_bytes(pickle.dumps(results))
+
+
+def die():
+    ways = {
+        "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
+        "raises": lambda: 1 / 0,
+        "exits": sys.exit,
+    }
+    if scene == "leaves" and rank == 1:
+        return
+
+    def on_batch(batch, logs):
+        if (rank, batch) == (1, 1):
+            ways[scene]()
+
+    callback = keras.callbacks.LambdaCallback(on_train_batch_end=on_batch)
+    classifier().fit(X, Y, batch_size=8, verbose=0, callbacks=[callback])
+
+
+agree() if scene == "agree" else die()
