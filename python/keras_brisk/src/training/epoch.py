@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from typing import Any, Literal
 
 from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
@@ -10,7 +11,8 @@ from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 from keras.src.utils.python_utils import is_default
 
-from keras_brisk.src.training.array_batches import ArrayBatches
+from keras_brisk.engine.device import finish
+from keras_brisk.src.training.array_batches import SLICE_SECONDS, ArrayBatches
 from keras_brisk.src.training.batches import Batches
 from keras_brisk.src.training.host_data import require_rows, to_arrays
 from keras_brisk.src.training.iterated_batches import IteratedBatches
@@ -78,6 +80,13 @@ def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> lis
             parts.append(part)
         return model.steps_per_execution, join(parts) if collect else parts[-1]
 
+    def log(done: int, result: Any) -> None:
+        finish()
+        on_end(done - 1, {"outputs": result} if collect else result)
+
+    # Logs keep an accelerator waiting, so they are read only if someone looks, and not too often.
+    has_bar = is_watched or any(type(callback) is ProgbarLogger for callback in callbacks.callbacks)
+    next_log, is_logged = 0.0, True
     make_step()
     results: list[Any] = []
     with contextlib.closing(batches):
@@ -91,8 +100,12 @@ def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> lis
             if not collect:
                 results.clear()
             results.append(result)
-            on_end(done - 1, {"outputs": result} if collect else result)
+            if is_logged := is_watched or (has_bar and time.monotonic() >= next_log):
+                log(done, result)
+                next_log = time.monotonic() + SLICE_SECONDS
             if getattr(model, _STOP_FLAGS[phase]):
                 break
+        if not is_logged:
+            log(done, results[-1])
         batches.end_epoch()
     return results
