@@ -32,6 +32,12 @@ static bool is_product_of_state(const hoister_t* hoister, const brisk_node_t* no
          hoister->old_body->updates.at[node->inputs[0]->parameter];
 }
 
+// Under a mixed policy, each loop casts the weights for itself.
+static bool is_same_weight(const brisk_node_t* a, const brisk_node_t* b) {
+  return a == b || (a->op == BRISK_OP_CONVERT && b->op == BRISK_OP_CONVERT &&
+                    a->type.dtype == b->type.dtype && a->inputs[0] == b->inputs[0]);
+}
+
 // A gradient multiplies the state's history again, but the forward loop has done so already.
 static brisk_value_t find_earlier_product(brisk_graph_t* outer, const brisk_node_t* dot,
                                           const brisk_value_t* inputs) {
@@ -50,7 +56,7 @@ static brisk_value_t find_earlier_product(brisk_graph_t* outer, const brisk_node
         earlier->inputs[0] == body->parameters.at[brisk_node_int(history, BRISK_RESULT_INDEX)] &&
         b->op == BRISK_OP_PARAMETER && !body->updates.at[b->parameter] &&
         b->parameter >= brisk_node_int(loop, BRISK_SCAN_SEQUENCES) &&
-        loop->inputs[b->parameter]->value == inputs[1];
+        is_same_weight(loop->inputs[b->parameter], brisk_graph_node(outer, inputs[1]));
     for (int j = 0; j < BRISK_DOT_CONTRACT + 2; j++) {
       is_same &= brisk_ints_equal(earlier->attributes[j], dot->attributes[j]);
     }

@@ -29,6 +29,28 @@ bool brisk_cpu_needs_widening(const brisk_graph_t* graph) {
   return false;
 }
 
+static bool has_result(const brisk_graph_t* source, brisk_value_t loop, brisk_loop_result_t kind,
+                       int index) {
+  for (int value = loop; value < source->nodes.count; value++) {
+    const brisk_node_t* node = source->nodes.at[value];
+    if (node->op == BRISK_OP_LOOP_RESULT && node->inputs[0]->value == loop &&
+        brisk_node_int(node, BRISK_RESULT_KIND) == kind &&
+        brisk_node_int(node, BRISK_RESULT_INDEX) == index) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A weight's gradient need not be rounded in each turn. As a bare product, it can be hoisted.
+static const brisk_node_t* unrounded(const brisk_node_t* term) {
+  const brisk_node_t* narrow = brisk_node_widens(term) ? term->inputs[0] : term;
+  bool is_rounding = narrow->op == BRISK_OP_CONVERT && brisk_dtype_is_half(narrow->type.dtype) &&
+                     narrow->inputs[0]->op == BRISK_OP_DOT &&
+                     brisk_node_input_type(narrow, 0)->dtype == BRISK_FLOAT32;
+  return is_rounding ? narrow->inputs[0] : term;
+}
+
 // The outputs that are summed over the turns become float32.
 static brisk_value_t widen_loop(const brisk_graph_t* source, brisk_graph_t* graph,
                                 const brisk_node_t* draft) {
@@ -36,13 +58,12 @@ static brisk_value_t widen_loop(const brisk_graph_t* source, brisk_graph_t* grap
   loop.body = NULL;
   brisk_graph_fail(graph, brisk_cpu_widen(draft->body, &loop.body));
   if (!loop.body) return BRISK_NO_VALUE;
-  for (int value = draft->value; value < source->nodes.count; value++) {
-    const brisk_node_t* result = source->nodes.at[value];
-    if (!sums_halves(result) || result->inputs[0]->value != draft->value) continue;
-    const brisk_node_t** output =
-        &loop.body->outputs.at[brisk_node_int(result, BRISK_RESULT_INDEX)];
-    *output = brisk_graph_node(loop.body,
-                               brisk_build_convert(loop.body, (*output)->value, BRISK_FLOAT32));
+  for (int i = 0; i < loop.body->outputs.count; i++) {
+    const brisk_node_t** term = &loop.body->outputs.at[i];
+    if (!has_result(source, draft->value, BRISK_LOOP_SUM, i)) continue;
+    if (!has_result(source, draft->value, BRISK_LOOP_OUTPUTS, i)) *term = unrounded(*term);
+    if (!brisk_dtype_is_half((*term)->type.dtype)) continue;
+    *term = brisk_graph_node(loop.body, brisk_build_convert(loop.body, (*term)->value, BRISK_FLOAT32));
   }
   brisk_graph_fail(graph, brisk_graph_take_status(loop.body));
   brisk_value_t value = brisk_graph_append(graph, &loop);
