@@ -54,11 +54,16 @@ ALWAYS_INLINE void multiply_tile(const panel_t* panel, int64_t first, const int 
     UNROLL for (int i = 0; i < height; i++) {
       uint32_t word = 0;
       memcpy(&word, a[i] + *term, sizeof word);
-      UNROLL for (int j = 0; j < width; j++) {
-        vuint sum = vdot(sums[i][j], (vuint){0} + word, factors[j]);
-        OPAQUE_VECTOR(sum);
-        sums[i][j] = sum;
-      }
+      vuint value = (vuint){0} + word;
+      UNROLL for (int j = 0; j < width; j++) sums[i][j] = vdot(sums[i][j], value, factors[j]);
+    }
+  }
+  // Without this, GCC moves sums from register to register inside the loop.
+  UNROLL for (int i = 0; i < height; i++) {
+    UNROLL for (int j = 0; j < width; j++) {
+      vuint sum = sums[i][j];
+      OPAQUE_VECTOR(sum);
+      sums[i][j] = sum;
     }
   }
   store_tile(panel, first, height, width, sums);
