@@ -36,7 +36,7 @@ ALWAYS_INLINE vuint vdot(vuint sums, vuint a, vuint b) {
   return (vuint)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
 }
 
-#elif defined(BRISK_ISA_AVX512) || defined(BRISK_ISA_AVX2)
+#elif (defined(BRISK_ISA_AVX512) && !defined(BRISK_SIMDE)) || defined(BRISK_ISA_AVX2)
 
 typedef int16_t term_t;
 enum { A_OFFSET = 0 };
