@@ -63,7 +63,8 @@ static brisk_value_t widen_loop(const brisk_graph_t* source, brisk_graph_t* grap
     if (!has_result(source, draft->value, BRISK_LOOP_SUM, i)) continue;
     if (!has_result(source, draft->value, BRISK_LOOP_OUTPUTS, i)) *term = unrounded(*term);
     if (!brisk_dtype_is_half((*term)->type.dtype)) continue;
-    *term = brisk_graph_node(loop.body, brisk_build_convert(loop.body, (*term)->value, BRISK_FLOAT32));
+    *term =
+        brisk_graph_node(loop.body, brisk_build_convert(loop.body, (*term)->value, BRISK_FLOAT32));
   }
   brisk_graph_fail(graph, brisk_graph_take_status(loop.body));
   brisk_value_t value = brisk_graph_append(graph, &loop);
