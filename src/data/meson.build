@@ -1,2 +1,75 @@
 data_sources = []
 data_libraries = []
+data_kernels = []
+if not get_option('data')
+  assert(not get_option('python'), 'The Python package needs the input pipeline: drop -Ddata=false.')
+  subdir_done()
+endif
+
+# Each library, and its package on Debian and Ubuntu.
+missing_packages = []
+foreach name, package : {
+  'libjpeg': 'libjpeg-dev',
+  'libpng': 'libpng-dev',
+  'libwebp': 'libwebp-dev',
+  'libwebpdemux': 'libwebp-dev',
+  'gif': 'libgif-dev',
+}
+  if name == 'gif'
+    # Only Debian gives it a pkg-config file.
+    found = meson.get_compiler('c').find_library(name, has_headers: 'gif_lib.h', required: false)
+  else
+    found = dependency(name, method: 'pkg-config', include_type: 'system', required: false)
+  endif
+  data_libraries += found
+  if not found.found() and package not in missing_packages
+    missing_packages += package
+  endif
+endforeach
+if missing_packages.length() > 0
+  error(
+    'Image libraries are missing. On Debian or Ubuntu: apt install pkg-config',
+    ' '.join(missing_packages),
+  )
+endif
+
+data_sources = files(
+  'cache.c',
+  'decode/bmp.c',
+  'decode/decode.c',
+  'decode/exif.c',
+  'decode/gif.c',
+  'decode/jpeg.c',
+  'decode/png.c',
+  'decode/webp.c',
+  'loader.c',
+  'order.c',
+  'records/crc32c.c',
+  'records/example.c',
+  'records/record.c',
+  'sample.c',
+  'transform/effect.c',
+  'transform/filters.c',
+  'transform/kernels.c',
+  'transform/recipe.c',
+  'transform/recolour.c',
+  'transform/resize.c',
+)
+
+warp_flags = {'generic': []}
+if host_machine.cpu_family() == 'x86_64'
+  # Where AVX-512 is emulated, AVX2 stands in for it.
+  warp_flags += {
+    'avx2': ['-mavx2'],
+    'avx512': get_option('simde') ? ['-mavx2'] : ['-mavx512f', '-mavx512bw', '-mavx512dq'],
+  }
+endif
+foreach isa, flags : warp_flags
+  data_kernels += static_library(
+    'warp_' + isa,
+    'transform/warp.c',
+    c_args: ['-DKERNELS=brisk_image_kernels_' + isa, flags],
+    include_directories: includes,
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach

@@ -37,3 +37,7 @@ foreach name : [
   )
   test(name, program, timeout: 300)
 endforeach
+
+if get_option('data')
+  subdir('data')
+endif

@@ -1,0 +1,24 @@
+// Decoded images, kept by row for any thread to use. It takes the first that fit and never evicts:
+// each pass wants every row once, so no choice of rows would be hit more often.
+#ifndef BRISK_DATA_CACHE_H_
+#define BRISK_DATA_CACHE_H_
+
+#include "base/status.h"
+#include "data/image.h"
+
+typedef struct brisk_cache brisk_cache_t;
+
+BRISK_MUST_USE brisk_status_t brisk_cache_create(int64_t rows, int64_t budget_bytes,
+                                                 brisk_cache_t** cache);
+void brisk_cache_destroy(brisk_cache_t* cache);
+
+// NULL if it does not have that row.
+const brisk_image_t* brisk_cache_find(brisk_cache_t* cache, int64_t row);
+
+// Copies a dense image of bytes, if there is room.
+void brisk_cache_offer(brisk_cache_t* cache, int64_t row, const brisk_image_t* image);
+
+// Whether it has had to turn an image down.
+bool brisk_cache_is_full(brisk_cache_t* cache);
+
+#endif  // BRISK_DATA_CACHE_H_

@@ -1,0 +1,12 @@
+// The CRC with Castagnoli's polynomial, which zlib does not have.
+#ifndef BRISK_DATA_RECORDS_CRC32C_H_
+#define BRISK_DATA_RECORDS_CRC32C_H_
+
+#include "data/bytes.h"
+
+uint32_t brisk_crc32c(brisk_bytes_t bytes);
+
+// What brisk_crc32c uses where the processor has no instruction for it.
+uint32_t brisk_crc32c_by_table(brisk_bytes_t bytes);
+
+#endif  // BRISK_DATA_RECORDS_CRC32C_H_

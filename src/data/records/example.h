@@ -1,0 +1,31 @@
+// Reading a tf.train.Example, a protocol buffer that maps names to lists, where it lies.
+#ifndef BRISK_DATA_RECORDS_EXAMPLE_H_
+#define BRISK_DATA_RECORDS_EXAMPLE_H_
+
+#include "data/bytes.h"
+
+// The numbers are those of the fields of a tf.train.Feature.
+typedef enum {
+  BRISK_FEATURE_BYTES = 1,
+  BRISK_FEATURE_FLOAT,
+  BRISK_FEATURE_INT64
+} brisk_feature_kind_t;
+
+typedef struct {
+  brisk_feature_kind_t kind;
+  brisk_bytes_t bytes;
+  float real;
+  int64_t integer;
+} brisk_feature_value_t;
+
+// A failure that one of these gives ends the walk, and is passed on.
+typedef brisk_status_t brisk_feature_fn(void* context, brisk_bytes_t name, brisk_bytes_t feature);
+typedef brisk_status_t brisk_value_fn(void* context, const brisk_feature_value_t* value);
+
+// If a name comes twice, the later feature is the one that counts.
+BRISK_MUST_USE brisk_status_t brisk_example_walk(brisk_bytes_t example, brisk_feature_fn* visit,
+                                                 void* context);
+BRISK_MUST_USE brisk_status_t brisk_feature_walk(brisk_bytes_t feature, brisk_value_fn* visit,
+                                                 void* context);
+
+#endif  // BRISK_DATA_RECORDS_EXAMPLE_H_

@@ -1,0 +1,111 @@
+#include "data/sample.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "data/records/record.h"
+
+static brisk_status_t system_failure(void) {
+  char text[128];
+  return BRISK_BAD_DATA("it cannot be read: %s", strerror_r(errno, text, sizeof text));
+}
+
+static brisk_status_t read_open_file(int file, const brisk_sample_t* sample, int64_t max_bytes,
+                                     brisk_scratch_t* scratch, brisk_bytes_t* bytes) {
+  int64_t offset = sample->record_offset;
+  int64_t size = sample->record_size;
+  if (sample->kind == BRISK_SAMPLE_FILE) {
+    struct stat facts;
+    if (fstat(file, &facts) != 0) return system_failure();
+    if (!S_ISREG(facts.st_mode)) return BRISK_BAD_DATA("it is not a file");
+    offset = 0;
+    size = facts.st_size;
+  }
+  if (size < 0 || size > max_bytes) {
+    return BRISK_BAD_DATA("it has %" PRId64 " bytes, which is past the limit of %" PRId64
+                          " (max_bytes)",
+                          size, max_bytes);
+  }
+  BRISK_TRY(brisk_scratch_reserve(scratch, size));
+  for (int64_t done = 0; done < size;) {
+    ssize_t count = pread(file, (char*)scratch->data + done, size - done, offset + done);
+    if (count == 0) return BRISK_BAD_DATA("it is truncated");
+    if (count < 0 && errno != EINTR) return system_failure();
+    if (count > 0) done += count;
+  }
+  *bytes = (brisk_bytes_t){scratch->data, size};
+  return BRISK_OK;
+}
+
+static brisk_status_t read_encoded(const brisk_sample_t* sample, int64_t max_bytes,
+                                   brisk_scratch_t* scratch, brisk_bytes_t* bytes,
+                                   int64_t* bytes_read) {
+  // Without O_NONBLOCK, a pipe with an image's name would hold up the open for ever.
+  int file = open(sample->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return system_failure();
+  brisk_status_t status = read_open_file(file, sample, max_bytes, scratch, bytes);
+  (void)close(file);
+  BRISK_TRY(status);
+  *bytes_read = (int64_t)bytes->size;
+  if (sample->kind == BRISK_SAMPLE_FILE) return BRISK_OK;
+
+  brisk_bytes_t data;
+  BRISK_TRY(brisk_record_open(*bytes, &data));
+  if (!brisk_bytes_have(data, sample->image_offset, sample->image_size)) {
+    return BRISK_BAD_DATA("it has changed since the data set was opened");
+  }
+  *bytes = (brisk_bytes_t){data.data + sample->image_offset, sample->image_size};
+  return BRISK_OK;
+}
+
+static brisk_status_t take_pixels(const brisk_sample_t* sample, brisk_scratch_t* scratch,
+                                  brisk_image_t* image) {
+  const int channels = sample->channels;
+  const int64_t pixels = brisk_size_pixels(sample->size);
+  if (pixels <= 0 || channels <= 0 || pixels > BRISK_MAX_IMAGE_ELEMENTS / channels) {
+    return BRISK_BAD_DATA("it has no pixels, or too many");
+  }
+  *image = brisk_dense_image(sample->pixels, true, sample->size, channels);
+  if (sample->dtype == BRISK_FLOAT32) return BRISK_OK;
+
+  // Even bytes are copied, since a user's array has no slack.
+  const int64_t count = pixels * channels;
+  image->is_float = sample->dtype != BRISK_UINT8 || channels == 2 || channels > 4;
+  BRISK_TRY(brisk_scratch_reserve(scratch, count * (image->is_float ? sizeof(float) : 1)));
+  image->data = scratch->data;
+  float* restrict floats = scratch->data;
+  const uint8_t* bytes = sample->pixels;
+  const double* doubles = sample->pixels;
+  if (!image->is_float) {
+    memcpy(scratch->data, bytes, count);
+  } else if (sample->dtype == BRISK_FLOAT64) {
+    for (int64_t i = 0; i < count; i++) floats[i] = (float)doubles[i];
+  } else {
+    for (int64_t i = 0; i < count; i++) floats[i] = bytes[i];
+  }
+  return BRISK_OK;
+}
+
+brisk_status_t brisk_sample_read(const brisk_sample_t* sample, const brisk_reading_t* reading,
+                                 brisk_reader_t* reader, brisk_image_t* image,
+                                 brisk_report_t* report) {
+  if (sample->kind == BRISK_SAMPLE_PIXELS) return take_pixels(sample, &reader->bytes, image);
+  double start = brisk_clock_seconds();
+  brisk_bytes_t encoded = {0};
+  BRISK_TRY(
+      read_encoded(sample, reading->max_bytes, &reader->bytes, &encoded, &report->bytes_read));
+  double middle = brisk_clock_seconds();
+  report->read_seconds = middle - start;
+  BRISK_TRY(brisk_decode(&reader->decoder, encoded, &reading->decoding, image, &report->facts));
+  report->decode_seconds = brisk_clock_seconds() - middle;
+  return BRISK_OK;
+}
+
+void brisk_reader_release(brisk_reader_t* reader) {
+  brisk_free(reader->bytes.data);
+  brisk_decoder_release(&reader->decoder);
+}

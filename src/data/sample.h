@@ -1,0 +1,60 @@
+// Getting one image of a data set into memory, from wherever it is.
+#ifndef BRISK_DATA_SAMPLE_H_
+#define BRISK_DATA_SAMPLE_H_
+
+#include "brisk/types.h"
+#include "data/decode/decode.h"
+
+typedef enum {
+  BRISK_SAMPLE_FILE,
+  BRISK_SAMPLE_RECORD,  // a part of the data of a TFRecord in a file
+  BRISK_SAMPLE_PIXELS,
+} brisk_sample_kind_t;
+
+typedef struct {
+  brisk_sample_kind_t kind;
+  int64_t row;  // in its data set
+
+  const char* path;
+  int64_t record_offset;
+  int64_t record_size;   // with its frame
+  int64_t image_offset;  // in the record's data
+  int64_t image_size;
+
+  // Dense and aligned, of uint8, float32 or float64.
+  const void* pixels;
+  brisk_dtype_t dtype;
+  brisk_size_t size;
+  int channels;
+} brisk_sample_t;
+
+typedef struct {
+  brisk_decoding_t decoding;
+  int64_t max_bytes;  // of a file or a record
+} brisk_reading_t;
+
+// What came of a sample. The times are those of the thread that worked on it.
+typedef struct {
+  brisk_status_t status;
+  brisk_image_facts_t facts;  // all 0 unless it was decoded
+  int64_t bytes_read;
+  double read_seconds;
+  double decode_seconds;
+  double transform_seconds;
+} brisk_report_t;
+
+// One thread's memory for reading samples. Start from {0}.
+typedef struct {
+  brisk_scratch_t bytes;
+  brisk_decoder_t decoder;
+} brisk_reader_t;
+
+// The image lies in the reader or in the sample. Fills in the report, but for its status.
+BRISK_MUST_USE brisk_status_t brisk_sample_read(const brisk_sample_t* sample,
+                                                const brisk_reading_t* reading,
+                                                brisk_reader_t* reader, brisk_image_t* image,
+                                                brisk_report_t* report);
+
+void brisk_reader_release(brisk_reader_t* reader);
+
+#endif  // BRISK_DATA_SAMPLE_H_

@@ -1,0 +1,49 @@
+// All that happens to an image between decoding and the batch. The resizing and the effects that
+// move pixels become one warp, as far as they follow one another and sample alike.
+#ifndef BRISK_DATA_TRANSFORM_RECIPE_H_
+#define BRISK_DATA_TRANSFORM_RECIPE_H_
+
+#include "data/transform/effect.h"
+#include "data/transform/resize.h"
+
+// What is done with an image of another size.
+typedef enum {
+  BRISK_FIT_STRETCH,
+  BRISK_FIT_CROP,
+  BRISK_FIT_PAD,
+  BRISK_FIT_REFUSE,
+  BRISK_FIT_COUNT,
+} brisk_fit_t;
+
+typedef struct {
+  brisk_size_t size;  // before the effects
+  int channels;
+  brisk_fit_t fit;
+  brisk_filter_t filter;
+  bool is_like_pillow;
+  bool is_channels_first;  // the result
+  const brisk_effect_t* effects;
+  int effect_count;
+} brisk_recipe_t;
+
+// One thread's memory for following recipes. Start from {kernels}.
+typedef struct {
+  const brisk_image_kernels_t* kernels;
+  brisk_scratch_t stages[2];
+  brisk_scratch_t resizing;
+} brisk_workbench_t;
+
+// The other functions take only recipes that pass.
+BRISK_MUST_USE brisk_status_t brisk_recipe_check(const brisk_recipe_t* recipe);
+
+// How many floats it gives.
+int64_t brisk_recipe_elements(const brisk_recipe_t* recipe);
+
+// `key` decides all that is drawn.
+BRISK_MUST_USE brisk_status_t brisk_recipe_follow(const brisk_recipe_t* recipe, uint64_t key,
+                                                  const brisk_image_t* image,
+                                                  brisk_workbench_t* bench, float* target);
+
+void brisk_workbench_release(brisk_workbench_t* bench);
+
+#endif  // BRISK_DATA_TRANSFORM_RECIPE_H_

@@ -1,0 +1,11 @@
+foreach name : ['fuzz', 'loader', 'transform']
+  program = executable(
+    name + '_test',
+    name + '_test.c',
+    'files.c',
+    include_directories: [includes, '..'],
+    link_with: [harness, engine],
+    dependencies: [cmocka, system_libraries, data_libraries],
+  )
+  test('data_' + name, program, suite: 'data', timeout: 300)
+endforeach
