@@ -1,6 +1,6 @@
 # Each target does all of its own set-up. CONTRIBUTING.md says what they are for.
 .PHONY: demo test test-c test-python test-install test-jobs test-neon test-avx512 conformance \
-        lint format bench lib install wheel clean
+        test-data bench-input lint format bench lib install wheel clean
 .NOTPARALLEL:
 
 BIN := .venv/bin
@@ -35,10 +35,17 @@ test-install: .venv/has-brisk dataset
 test-jobs: .venv/has-brisk .venv/has-tools
 	$(BIN)/pytest -m slow
 
+test-data: $(PEERS)/has-brisk
+	tools/need-packages libcmocka-dev
+	tools/check-data-pipeline
+	$(PEERS)/bin/pip install --quiet aiohttp fsspec gcsfs pillow pytest
+	$(PEERS)/bin/pytest -m slow tests/python/test_data_records.py tests/python/test_data_tensorflow.py
+
 test-neon: .venv/made
 	tools/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	tools/make-arm-root build/arm-root
-	$(MESON_SETUP) build/neon --cross-file build/arm-root/cross.ini -Dtests=true >/dev/null
+	$(MESON_SETUP) build/neon --cross-file build/arm-root/cross.ini -Dtests=true \
+	  -Ddata=false >/dev/null
 	meson test -C build/neon --print-errorlogs --timeout-multiplier 10
 
 SIMDE ?= $(if $(shell grep -sw -m1 avx512vl /proc/cpuinfo),,1)
@@ -69,6 +76,10 @@ format: .venv/has-tools
 bench: $(PEERS)/has-brisk lib
 	$(PEERS)/bin/python bench/run.py --peak build/lib/peak $(if $(REUSE),--reuse-peers) \
 	  $(if $(RESUME),--resume) $(if $(EXHAUSTIVE),--exhaustive) $(JOBS)
+
+bench-input: $(PEERS)/has-brisk
+	$(if $(PHOTOS),,$(error Give a folder of classes of JPEGs: make bench-input PHOTOS=DIR))
+	$(PEERS)/bin/python bench/input_run.py '$(PHOTOS)' $(JOBS)
 
 lib: .venv/made
 	$(MESON_SETUP) build/lib --prefix '$(PREFIX)' >/dev/null

@@ -51,7 +51,7 @@ engine = static_library(
   cpu_sources,
   data_sources,
   pjrt_sources,
-  link_whole: kernels,
+  link_whole: [kernels, data_kernels],
   dependencies: [system_libraries, dependency('dl'), data_libraries],
   include_directories: includes,
   gnu_symbol_visibility: 'hidden',

@@ -15,6 +15,7 @@
 extern PyMethodDef graph_functions[];
 extern PyMethodDef opening_functions[];
 extern PyMethodDef device_functions[];
+bool add_data_functions(PyObject* module);
 
 // Consumes the status. True if it was a failure, which is then the current Python exception.
 bool raised(brisk_status_t status);

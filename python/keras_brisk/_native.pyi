@@ -6,6 +6,8 @@ Device = NewType("Device", object)
 Buffer = NewType("Buffer", object)
 Graph = NewType("Graph", object)
 Program = NewType("Program", object)
+Loader = NewType("Loader", object)
+ImageCache = NewType("ImageCache", object)
 
 # A dtype, as its index in DTYPES, and a shape.
 Type: TypeAlias = tuple[int, tuple[int, ...]]
@@ -73,3 +75,46 @@ def run(
 
 def finish(device: Device, /) -> None:
     """Waits for the runs so far, and raises what went wrong in them."""
+
+# The input pipeline. keras_brisk/data/recipe.py has the tuples, and sources.py the samples.
+def image_format(start: bytes, /) -> str | None: ...
+def decode_image(data: Any, reading: tuple[Any, ...], /) -> tuple[bytearray, int, int, int]:
+    """The pixels, their height and width, and the EXIF orientation."""
+
+def new_loader(device: Device | None, /) -> Loader:
+    """It works on that device's threads, or on those of a CPU device that is opened for them."""
+
+def new_image_cache(rows: int, budget: int, /) -> ImageCache:
+    """A negative budget is a quarter of the memory that is available."""
+
+def load_images(
+    loader: Loader,
+    samples: Any,
+    rows: Any,
+    reading: tuple[Any, ...],
+    cache: ImageCache | None,
+    recipe: tuple[Any, ...],
+    seed_pass_and_position: tuple[int, int, int],
+    target: Any,
+    first_row: int,
+    /,
+) -> tuple[Any, ...]:
+    """Writes rows of a float32 array or Buffer, and leaves the others. Gives a recipe.Summary."""
+
+def inspect_images(
+    loader: Loader, samples: Any, rows: Any, reading: tuple[Any, ...], /
+) -> list[str | tuple[str | None, tuple[int, int], int]]:
+    """For each sample, what is wrong with it, or its format, size and EXIF orientation."""
+
+def rows_to_fill(
+    program: Program, arguments: tuple[Buffer, ...], batch: Buffer, /
+) -> tuple[int, int]:
+    """The first and the count of the rows of one of the arguments that this process must fill."""
+
+def record_size(header: Any, /) -> int: ...
+def read_example(record: Any, wanted: tuple[str, ...], /) -> dict[str, list[Any]]:
+    """Every feature, with values if it is wanted. Bytes are an offset in the data and a size."""
+
+def shuffle_rows(
+    shard_rows: Any, open_shards: int, buffer_rows: int, seed: int, pass_number: int, order: Any, /
+) -> None: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from keras.src.utils.python_utils import is_default
 from keras_brisk.engine.device import finish
 from keras_brisk.src.training.array_batches import SLICE_SECONDS, ArrayBatches
 from keras_brisk.src.training.batches import Batches
+from keras_brisk.src.training.dataset_batches import DatasetBatches
 from keras_brisk.src.training.host_data import require_rows, to_arrays
 from keras_brisk.src.training.iterated_batches import IteratedBatches
 from keras_brisk.src.training.predictions import join
@@ -41,6 +43,9 @@ def open_batches(
     )
     if iterator.data_adapter.num_batches == 0:
         raise ValueError(f"The data is empty: this {type(x).__name__} has no batches.")
+    # Importing keras_brisk.data from here would be circular, and a data set has loaded it.
+    if isinstance(x, getattr(sys.modules.get("keras_brisk.data.dataset"), "Dataset", ())):
+        return DatasetBatches(iterator)
     is_arrays = type(iterator.data_adapter) is ArrayDataAdapter
     return ArrayBatches(iterator) if is_arrays else IteratedBatches(iterator)
 

@@ -1,0 +1,192 @@
+"""What every data set is. Each batch is a function of the seed, the pass and the batch's number."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
+from numpy.typing import NDArray
+
+from keras_brisk.data import read_ahead
+from keras_brisk.data.arguments import whole_number
+from keras_brisk.data.columns import Columns
+from keras_brisk.data.layers import add_layers
+from keras_brisk.data.loading import Loader
+from keras_brisk.data.preview import write_grid
+from keras_brisk.data.recipe import Kind, Recipe
+from keras_brisk.data.schedule import Schedule
+from keras_brisk.data.sources import Rows
+from keras_brisk.messages import say_once
+
+
+class Dataset(PyDataset):  # type: ignore[misc]
+    """Batches of images as float32, with their labels. `fit` takes it on any backend.
+
+    The members that start with an underscore also serve Brisk's trainer.
+    """
+
+    # What was wrong with each image that on_error="skip" left out.
+    skipped: Sequence[str] = ()
+    _is_validation = False
+    # Whether C's images are the batch's, with no more to do in Python.
+    _is_native = True
+
+    def __init__(
+        self, loader: Loader, schedule: Schedule, recipe: Recipe, columns: Columns
+    ) -> None:
+        super().__init__()
+        self._loader = loader
+        self._schedule = schedule
+        self._base_recipe = recipe
+        self._columns = columns
+        self._read_ahead: read_ahead.ReadAhead | None = None
+        self._pass = 0
+        self._asked_in_pass = 0
+
+    @property
+    def batch_size(self) -> int:
+        return self._schedule.batch_size
+
+    def __len__(self) -> int:
+        """The number of batches."""
+        return len(self._schedule)
+
+    def __getitem__(self, index: int) -> Any:
+        """That batch of the current epoch."""
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"There is no batch {index}: the data set has {len(self)}.")
+        self._asked_in_pass += 1
+        if self._asked_in_pass == 3 * len(self) + 10 and self._augments:
+            say_once(
+                "A data set's batches are being read again and again, and come out the same each "
+                "time. Call its on_epoch_end() after each epoch, to shuffle and augment anew."
+            )
+        index %= len(self)
+        is_in_order = self._asked_in_pass == index + 1
+        return self._batch(self._pass, index, range(index + 1, len(self)) if is_in_order else ())
+
+    def __iter__(self) -> Iterator[Any]:
+        """One epoch. The next iteration is shuffled and augmented anew."""
+        number, count = self._begin_pass(), len(self)
+        return (self._batch(number, index, range(index + 1, count)) for index in range(count))
+
+    def on_epoch_end(self) -> None:
+        self._begin_pass()
+
+    def augment(self, *layers: Any) -> Self:
+        """The data set with Keras's layers, or a list or Sequential of them, applied in C."""
+        derived = self._derive()
+        derived._base_recipe = add_layers(self._base_recipe, layers)
+        return derived
+
+    def cache(self, budget: int | None = None) -> Self:
+        """The data set with its decoded images kept in memory. The batches stay the same.
+
+        It keeps as many as fit in `budget` bytes: by default, a quarter of the available memory.
+        """
+        derived = self._derive()
+        derived._loader.cache_bytes = -1 if budget is None else whole_number("budget", budget, 0)
+        return derived
+
+    def shard(self, rank: int, count: int) -> Self:
+        """The part of each batch for one of `count` processes, which must all use one seed."""
+        rank, count = whole_number("rank", rank, 0), whole_number("count", count)
+        derived = self._derive()
+        schedule = derived._schedule
+        schedule.rank, schedule.ranks = schedule.rank * count + rank, schedule.ranks * count
+        if rank >= count or schedule.ranks > min(schedule.batch_size, schedule.rows):
+            raise ValueError(
+                f"shard({rank}, {count}) needs a rank below the count, and at least one row of a "
+                f"batch for each rank. A batch has {len(self._schedule.positions(0))}."
+            )
+        return derived
+
+    def preview(self, path: str | os.PathLike[str], count: int = 25) -> None:
+        """Writes a PNG of the next epoch's first images, as the model will get them."""
+        count = whole_number("count", count)
+        batches = range(min(len(self), -(-count // len(self._schedule.positions(0)))))
+        images = np.concatenate([self._images(self._pass, index, ()) for index in batches])[:count]
+        recipe = self._recipe
+        images = images.reshape(len(images), *recipe.shape)
+        write_grid(path, np.moveaxis(images, 1, -1) if recipe.is_channels_first else images)
+
+    def _derive(self) -> Self:
+        derived = copy.copy(self)
+        derived._loader = Loader(
+            self._loader.source, self._loader.reading, self._loader.cache_bytes
+        )
+        derived._schedule = copy.copy(self._schedule)
+        derived._read_ahead = None
+        return derived
+
+    @property
+    def _recipe(self) -> Recipe:
+        return self._base_recipe
+
+    @property
+    def _augments(self) -> bool:
+        return any(effect.kind < Kind.CENTRE for effect in self._recipe.effects)
+
+    def _begin_pass(self) -> int:
+        """Gives the number of the current pass, and makes the next one current."""
+        self._pass += 1
+        self._asked_in_pass = 0
+        return self._pass - 1
+
+    def _rows_of(self, pass_number: int, index: int) -> Rows:
+        return self._schedule.rows_at(pass_number, self._schedule.positions(index))
+
+    def _row_shape(self, recipe: Recipe) -> tuple[int, ...]:
+        return recipe.shape
+
+    def _fill(
+        self,
+        target: Any,
+        recipe: Recipe,
+        batch: tuple[int, int],
+        upcoming: Sequence[int],
+        part: slice = slice(0, None),
+    ) -> None:
+        """Writes that part of the rows of a batch, which is a pass and an index, and no others."""
+        pass_number, index = batch
+        self._look_ahead(pass_number, upcoming)
+        positions = self._schedule.positions(index)[part]
+        rows = self._schedule.rows_at(pass_number, positions)
+        draws = self._schedule.seed, pass_number, positions.start
+        self._loader.load(rows, recipe, draws, target, part.start)
+
+    def _look_ahead(self, pass_number: int, upcoming: Sequence[int]) -> None:
+        """Once it has begun it lasts for the pass, since it makes reads look fast."""
+        if self._read_ahead is None:
+            if self._loader.seconds_per_read < read_ahead.SLOW_READ_SECONDS:
+                return
+            self._read_ahead = read_ahead.ReadAhead()
+        ahead = self._read_ahead
+        for index in ahead.keep_to(upcoming[: read_ahead.BATCHES_AHEAD]):
+            ahead.start(index, self._loader.source.extents(self._rows_of(pass_number, index)))
+        if not upcoming:
+            self._read_ahead = None
+
+    def _finish(self, images: NDArray[Any], pass_number: int, index: int) -> NDArray[Any]:
+        """Whatever is left to do in Python."""
+        return images
+
+    def _images(self, pass_number: int, index: int, upcoming: Sequence[int]) -> NDArray[Any]:
+        recipe = self._recipe
+        shape = len(self._schedule.positions(index)), *self._row_shape(recipe)
+        images = np.empty(shape, np.float32)
+        self._fill(images, recipe, (pass_number, index), upcoming)
+        start = time.perf_counter()
+        finished = self._finish(images, pass_number, index)
+        self._loader.seconds["python"] += time.perf_counter() - start
+        return finished
+
+    def _batch(self, pass_number: int, index: int, upcoming: Sequence[int]) -> Any:
+        images = self._images(pass_number, index, upcoming)
+        return self._columns.assemble(images, self._rows_of(pass_number, index))

@@ -1,0 +1,82 @@
+"""Reading a source's images only to learn what they are, and which are unreadable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_brisk import _native
+from keras_brisk.data.loading import new_loader
+from keras_brisk.data.recipe import Reading, Size
+from keras_brisk.data.sources import Rows, Selectable, Source
+from keras_brisk.messages import say
+
+_ROWS_AT_ONCE = 256
+_NAMED_PROBLEMS = 5
+
+
+class Facts(NamedTuple):
+    format: str | None  # None for what C did not decode
+    size: Size
+    orientation: int
+
+
+def _inspect_rows(
+    loader: _native.Loader, source: Source, rows: Rows, reading: Reading
+) -> list[Facts | str]:
+    try:
+        samples, _ = source.samples(rows)
+    except ValueError as error:
+        if len(rows) == 1:
+            return [str(error)]
+        return [_inspect_rows(loader, source, row, reading)[0] for row in rows[:, None]]
+    # The smallest size still reads every byte of a JPEG.
+    reports = _native.inspect_images(loader, samples, rows, reading.native(3, reduce_above=0))
+    return [
+        f"{source.name(row)}: {report}"
+        if isinstance(report, str)
+        else (Facts(None, sample.shape[:2], 1) if report[0] is None else Facts(*report))
+        for row, sample, report in zip(rows.tolist(), samples, reports, strict=True)
+    ]
+
+
+def inspect(source: Selectable, reading: Reading, loader: _native.Loader) -> Iterator[Facts | str]:
+    """For each row, its facts or its problem."""
+    for first in range(0, len(source), _ROWS_AT_ONCE):
+        rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(source)))
+        yield from _inspect_rows(loader, source, rows, reading)
+
+
+def first_size(source: Selectable, reading: Reading) -> Size:
+    (facts,) = _inspect_rows(new_loader(), source, np.arange(1), reading)
+    if isinstance(facts, str):
+        raise ValueError(f"{facts}.")
+    return facts.size[::-1] if reading.exif_transpose and facts.orientation > 4 else facts.size
+
+
+class Screened(NamedTuple):
+    source: Selectable
+    kept: Rows
+    skipped: list[str]
+
+
+def screen(source: Selectable, reading: Reading, known: list[str] | None = None) -> Screened:
+    """Leaves out the unreadable, if asked to. `known` are the problems that were found before.
+
+    They go before the first batch is made, so that `len` is right, batches are full, and
+    predictions line up with the names and labels that a data set lists.
+    """
+    if reading.on_error != "skip":
+        return Screened(source, np.arange(len(source)), [])
+    findings = enumerate(inspect(source, reading, new_loader()))
+    problems = {row: finding for row, finding in findings if isinstance(finding, str)}
+    kept = np.delete(np.arange(len(source)), list(problems))
+    skipped = [*(known or []), *problems.values()]
+    if skipped and not len(kept):
+        raise ValueError(f"No image is readable. The first of {len(skipped)}: {skipped[0]}.")
+    if skipped:
+        named = "".join(f"\n  {problem}" for problem in skipped[:_NAMED_PROBLEMS])
+        say(f"Skipped {len(skipped)} unreadable, which the data set's `skipped` lists:{named}")
+    return Screened(source.select(kept), kept, skipped)

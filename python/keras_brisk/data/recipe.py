@@ -1,0 +1,147 @@
+"""What the C pipeline is told and what it answers. src/data has the meanings, in this order."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_brisk.data.arguments import require_one_of, whole_number
+
+Size = tuple[int, int]
+NEVER = 2**62
+
+
+class Border(enum.IntEnum):
+    NEAREST, REFLECT, MIRROR, WRAP, CONSTANT, SCIPY_WRAP, SCIPY_CONSTANT = range(7)
+
+
+class Fit(enum.IntEnum):
+    STRETCH, CROP, PAD, REFUSE = range(4)
+
+
+class Filter(enum.IntEnum):
+    NEAREST, BILINEAR, BICUBIC, AREA, LANCZOS3, LANCZOS5, GAUSSIAN = range(7)
+    MITCHELLCUBIC, BOX, HAMMING = range(7, 10)
+
+
+class Kind(enum.IntEnum):
+    ROTATE, SHIFT, ZOOM, SLANT, SHEAR, FLIP, CROP = range(7)
+    ADD, CONTRAST, GREY, INVERT, ADD_IN_RANGE, BRIGHTEN, CENTRE, SCALE = range(7, 15)
+
+
+TENSORFLOW_FILTERS = {each.name.lower(): each for each in Filter if each <= Filter.MITCHELLCUBIC}
+PILLOW_FILTERS = {
+    "nearest": Filter.NEAREST,
+    "bilinear": Filter.BILINEAR,
+    "bicubic": Filter.BICUBIC,
+    "hamming": Filter.HAMMING,
+    "box": Filter.BOX,
+    "lanczos": Filter.LANCZOS3,
+}
+
+
+class Amount(NamedTuple):
+    low: float = 0.0
+    high: float = 0.0
+    values: bytes = b""  # of float64
+
+    @classmethod
+    def among(cls, values: Any) -> Amount:
+        return cls(values=np.asarray(values, np.float64).tobytes())
+
+    @classmethod
+    def chance(cls, probability: float) -> Amount:
+        """It is above 0 that often."""
+        return cls(probability - 1, probability)
+
+    def times(self, factor: float) -> Amount:
+        values = self.values and (np.frombuffer(self.values) * factor).tobytes()
+        return Amount(self.low * factor, self.high * factor, values)
+
+
+class Sampling(NamedTuple):
+    is_bilinear: bool = False
+    border: Border = Border.NEAREST
+    fill: float = 0.0
+
+
+class Effect(NamedTuple):
+    kind: Kind
+    x: Amount = Amount()
+    y: Amount = Amount()
+    is_tied: bool = False
+    pivot: tuple[float, float] = (0.0, 0.0)  # x, y
+    sampling: Sampling = Sampling()
+    size: Size = (0, 0)
+    limits: tuple[float, float] = (0.0, 0.0)
+
+
+class Recipe(NamedTuple):
+    size: Size
+    channels: int
+    fit: Fit = Fit.STRETCH
+    filter: Filter = Filter.BILINEAR
+    is_like_pillow: bool = False
+    is_channels_first: bool = False
+    effects: tuple[Effect, ...] = ()
+
+    def then(self, effects: tuple[Effect, ...]) -> Recipe:
+        return Recipe(*self[:-1], self.effects + effects)
+
+    @property
+    def final_size(self) -> Size:
+        return next((e.size for e in self.effects[::-1] if e.kind is Kind.CROP), self.size)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        size = self.final_size
+        return (self.channels, *size) if self.is_channels_first else (*size, self.channels)
+
+    @property
+    def resamples(self) -> bool:
+        return any(effect.kind < Kind.FLIP for effect in self.effects)
+
+
+@dataclasses.dataclass
+class Reading:
+    """The options that every data set of encoded images takes."""
+
+    on_error: str = "raise"
+    exif_transpose: bool = False
+    reduced_jpeg: bool = True
+    max_pixels: int = 2**27
+    max_bytes: int = 2**28
+
+    def __post_init__(self) -> None:
+        require_one_of("on_error", self.on_error, ("raise", "skip"))
+        self.max_pixels = whole_number("max_pixels", self.max_pixels)
+        self.max_bytes = whole_number("max_bytes", self.max_bytes)
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> Reading:
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in options.keys() - known:
+            raise TypeError(
+                f"Unexpected keyword argument {name!r}. "
+                f"The options for reading are {', '.join(known)}."
+            )
+        return cls(**options)
+
+    def native(self, channels: int, reduce_above: int = NEVER, size: Size = (1, 1)) -> Any:
+        return channels, self.exif_transpose, self.max_pixels, self.max_bytes, reduce_above, size
+
+
+class Summary(NamedTuple):
+    """Of one load. A sample is given by its place in the load, or by -1 if there is none."""
+
+    failed: int
+    failure: str
+    rotated: int
+    has_reduced: bool
+    has_deep: bool
+    is_cache_full: bool
+    bytes_read: int
+    thread_seconds: tuple[float, float, float]  # read, decode, augment

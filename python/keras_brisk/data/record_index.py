@@ -1,0 +1,171 @@
+"""Where each record's image lies, found by reading the shards once.
+
+After that any batch can be read at once, in any order. A shard that cannot be read like that,
+because it is compressed or remote, is copied to a temporary file on the way.
+"""
+
+from __future__ import annotations
+
+import array
+import dataclasses
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from keras_brisk import _native
+from keras_brisk.data.recipe import Reading
+from keras_brisk.data.shards import HEADER_BYTES, Local, Record, Records, Shard, place_of
+from keras_brisk.data.sources import Rows, Selectable
+
+_SHARDS_AT_ONCE = 4
+# The table's columns: shard, number, offset in the shard; then as C has them: offset in the file
+# that is read, size, and the image's offset and size.
+_COLUMNS = 7
+
+
+class _Spool:
+    """A file with no name, so nothing is left behind however the process ends."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._descriptor: int | None = None
+        self._size = 0
+
+    @property
+    def path(self) -> bytes:
+        return f"/proc/self/fd/{self._descriptor}".encode()
+
+    def append(self, data: bytes) -> int:
+        try:
+            with self._lock:
+                if self._descriptor is None:
+                    with tempfile.TemporaryFile() as file:
+                        self._descriptor = os.dup(file.fileno())
+                    weakref.finalize(self, os.close, self._descriptor)
+                offset, self._size = self._size, self._size + len(data)
+            done = 0
+            while done < len(data):
+                done += os.pwrite(self._descriptor, data[done:], offset + done)
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"{error.strerror}: remote and compressed shards are copied to "
+                f"{tempfile.gettempdir()}. Set TMPDIR to a disk that has room for them",
+            ) from None
+        return offset
+
+
+@dataclasses.dataclass
+class RecordSource(Selectable):
+    names: list[str]
+    paths: list[bytes]
+    table: Rows
+    spool: _Spool  # only kept open
+
+    def __post_init__(self) -> None:
+        self.shard_rows = np.bincount(self.table[:, 0])
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def select(self, rows: Rows) -> RecordSource:
+        return dataclasses.replace(self, table=self.table[rows])
+
+    def name(self, row: int) -> str:
+        shard, number, offset = self.table[row, :3].tolist()
+        return place_of(self.names[shard], number, offset)
+
+    def samples(self, rows: Rows) -> tuple[Any, Rows]:
+        return tuple([(self.paths[row[0]], *row[3:]) for row in self.table[rows].tolist()]), rows
+
+    def extents(self, rows: Rows) -> list[tuple[str | bytes, int, int]]:
+        return [sample[:3] for sample in self.samples(rows)[0]]
+
+
+@dataclasses.dataclass
+class Index:
+    source: RecordSource
+    values: dict[str, list[Any]]  # for each row a number or bytes, or else a list of them
+    problems: list[str]
+
+
+def _parse(record: Record, names: tuple[str, ...]) -> tuple[tuple[int, int], list[Any]]:
+    """The place of the image, which is the first name's, and the values of the others."""
+    if record.problem:
+        raise ValueError(record.problem)
+    features = _native.read_example(record.data, names)
+    for name in names:
+        if name not in features:
+            found = ", ".join(map(repr, sorted(features))) or "none"
+            raise ValueError(f"it has no feature {name!r}. Its features are {found}")
+    image = features[names[0]]
+    if len(image) != 1 or not isinstance(image[0], tuple):
+        raise ValueError(f"its feature {names[0]!r} does not hold one encoded image")
+    values = []
+    for name in names[1:]:
+        items = features[name]
+        if items and isinstance(items[0], tuple):
+            items = [
+                record.data[HEADER_BYTES + at : HEADER_BYTES + at + size] for at, size in items
+            ]
+        values.append(items[0] if len(items) == 1 else items)
+    return image[0], values
+
+
+class _ShardIndex:
+    def __init__(
+        self, number: int, shard: Shard, names: tuple[str, ...], reading: Reading, spool: _Spool
+    ) -> None:
+        self.table = array.array("q")
+        self.values: list[list[Any]] = [[] for _ in names[1:]]
+        self.problems: list[str] = []
+        records = Records(shard, reading.max_bytes)
+        is_copied = records.is_compressed or not isinstance(shard, Local)
+        for record in records:
+            try:
+                image, values = _parse(record, names)
+            except ValueError as error:
+                problem = f"{place_of(shard.name, record.number, record.offset)}: {error}"
+                if reading.on_error != "skip":
+                    raise ValueError(f"{problem}.") from None
+                self.problems.append(problem)
+                continue
+            at = spool.append(record.data) if is_copied else record.offset
+            self.table.extend((number, record.number, record.offset, at, len(record.data), *image))
+            for column, value in zip(self.values, values, strict=True):
+                column.append(value)
+        self.path = spool.path if is_copied else os.fsencode(os.path.abspath(shard.name))
+
+
+def index_shards(
+    shards: list[Shard],
+    image: str,
+    features: list[str],
+    reading: Reading,
+    on_shard: Callable[[], None] = lambda: None,
+) -> Index:
+    spool, names = _Spool(), (image, *features)
+
+    def index_one(number: int) -> _ShardIndex:
+        return _ShardIndex(number, shards[number], names, reading, spool)
+
+    parts = []
+    threads = ThreadPoolExecutor(_SHARDS_AT_ONCE, "brisk-index")
+    try:
+        for part in threads.map(index_one, range(len(shards))):
+            parts.append(part)
+            on_shard()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+    table = np.concatenate([np.asarray(part.table) for part in parts]).reshape(-1, _COLUMNS)
+    return Index(
+        RecordSource([shard.name for shard in shards], [part.path for part in parts], table, spool),
+        {name: [v for part in parts for v in part.values[i]] for i, name in enumerate(features)},
+        [problem for part in parts for problem in part.problems],
+    )

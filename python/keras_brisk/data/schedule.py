@@ -1,0 +1,60 @@
+"""Which rows each batch of each pass holds."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from keras_brisk import _native
+from keras_brisk.data.arguments import whole_number
+from keras_brisk.data.recipe import NEVER
+from keras_brisk.data.sources import Rows, Source
+
+
+class Schedule:
+    def __init__(
+        self,
+        source: Source,
+        batch_size: int,
+        shuffle: bool,
+        seed: int | None,
+        open_shards: int = 1,
+        buffer_rows: int = NEVER,
+    ) -> None:
+        if not len(source):
+            raise ValueError("The data is empty: there are no images.")
+        self.rows = len(source)
+        self.batch_size = whole_number("batch_size", batch_size)
+        self.shuffle = bool(shuffle)
+        # NumPy's global generator is one of those that keras.utils.set_random_seed seeds.
+        self.seed = int(np.random.randint(2**62)) if seed is None else operator.index(seed)
+        self.rank, self.ranks = 0, 1
+        shard_rows = np.array([self.rows]) if source.shard_rows is None else source.shard_rows
+        self._shuffling = shard_rows, open_shards, buffer_rows
+        self._last_order: tuple[tuple[int, int], Rows] | None = None
+
+    def __len__(self) -> int:
+        batches = -(-self.rows // self.batch_size)
+        return batches if self.positions(batches - 1) else batches - 1
+
+    def positions(self, batch: int) -> range:
+        """In the pass. Of a whole batch, each rank has one stretch."""
+        first = batch * self.batch_size
+        count = min(self.batch_size, self.rows - first)
+        return range(
+            first + count * self.rank // self.ranks, first + count * (self.rank + 1) // self.ranks
+        )
+
+    def order(self, pass_number: int) -> Rows:
+        key = (self.seed, pass_number) if self.shuffle else (0, 0)
+        if (last := self._last_order) is None or last[0] != key:
+            order = np.arange(self.rows)
+            if self.shuffle:
+                _native.shuffle_rows(*self._shuffling, *key, order)
+            order.flags.writeable = False
+            last = self._last_order = key, order
+        return last[1]
+
+    def rows_at(self, pass_number: int, positions: range) -> Rows:
+        return self.order(pass_number)[positions.start : positions.stop]

@@ -1,0 +1,108 @@
+"""The data sets of keras_brisk.data, whose images C writes straight into the step's buffer."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from keras_brisk import _native
+from keras_brisk.engine.device import TensorType
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.messages import say_once
+from keras_brisk.src.training.batches import Batches, Progress, run_one_step
+from keras_brisk.src.training.host_data import to_tensors
+from keras_brisk.src.training.step import Step
+from keras_brisk.src.transforms import flatten
+
+# How many of the next batches a data set is told of, for reading ahead.
+_UPCOMING = 16
+
+
+class _Input(NamedTuple):
+    """A step's images, which each batch of that size overwrites."""
+
+    step: Step
+    images: Tensor
+    part: slice
+
+
+class DatasetBatches(Batches):
+    def __init__(self, iterator: Any) -> None:
+        super().__init__(iterator)
+        self._dataset = self._adapter.py_dataset
+        self._pass: int = self._dataset._pass - 1
+        self._indices: Sequence[int] = ()
+        self._next = 0
+        self._input: _Input | None = None
+
+    def _to_tensors(self, batch: Any) -> Any:
+        """Keras's adapter adds the class weights. It takes images alone only as an array."""
+        whole = batch if isinstance(batch, tuple) else (batch,)
+        return to_tensors(self._adapter._standardize_batch(whole))
+
+    def peek(self) -> Any:
+        return self._to_tensors(self._dataset._batch(self._dataset._pass, 0, ()))
+
+    def _layout(self) -> list[int | None]:
+        return [*super()._layout(), self._dataset._schedule.rows, self._dataset.batch_size]
+
+    def _enter_pass(self, steps: int) -> None:
+        self._pass, self._next = self._dataset._begin_pass(), steps
+        self._indices = range(len(self._dataset))
+        if self._adapter.shuffle and not self._dataset._schedule.shuffle:
+            # As with any PyDataset, `fit` at least shuffles the batches.
+            self._indices = random.Random(self._pass).sample(self._indices, len(self._indices))
+
+    def _begin_pass(self) -> None:
+        self._enter_pass(0)
+
+    def _order_of_pass(self) -> Any:
+        return [self._dataset._schedule.seed, self._pass]
+
+    def _resume_pass(self, order: Any, steps: int) -> None:
+        self._dataset._schedule.seed, self._dataset._pass = order
+        self._enter_pass(steps)
+
+    def _has_batch(self) -> bool:
+        return self._next < len(self._indices)
+
+    def _own_rows(self, step: Step, batch: Any, images: Tensor) -> slice | None:
+        """Those that this process must fill. None if the step runs op by op."""
+        tensors, structure = flatten(batch)
+        specialization = step.specialize(structure.unflatten([x.type for x in tensors]))
+        if specialization is None:
+            return None
+        executable = specialization.executable
+        arguments = executable.bind([x.buffer for x in tensors])
+        first, count = _native.rows_to_fill(executable.program, arguments, images.buffer)
+        return slice(first, first + count)
+
+    def _in_buffer(self, step: Step, index: int, upcoming: Sequence[int]) -> Any:
+        dataset, last = self._dataset, self._input
+        recipe, rows = dataset._recipe, dataset._rows_of(self._pass, index)
+        type = TensorType("float32", (len(rows), *dataset._row_shape(recipe)))
+        if last is not None and (last.step is not step or last.images.type != type):
+            last = self._input = None
+        images = last.images if last else Tensor(type, type.new_buffer())
+        batch = self._to_tensors(dataset._columns.assemble(images, rows))
+        part = last.part if last else self._own_rows(step, batch, images)
+        # A step that runs op by op could keep its input, which must then never change.
+        self._input = None if part is None else _Input(step, images, part)
+        dataset._fill(images.buffer, recipe, (self._pass, index), upcoming, part or slice(0, None))
+        return batch
+
+    def _run(self, step: Step, most_steps: int | None, collect: bool) -> Progress:
+        index, upcoming = (
+            self._indices[self._next],
+            self._indices[self._next + 1 : self._next + 1 + _UPCOMING],
+        )
+        if collect and self._dataset._schedule.shuffle:
+            say_once("This data set shuffles, so predictions are not in the order of its images.")
+        if self._dataset._is_native:
+            batch = self._in_buffer(step, index, upcoming)
+        else:
+            batch = self._to_tensors(self._dataset._batch(self._pass, index, upcoming))
+        progress = run_one_step(step, batch, collect)
+        self._next += 1
+        return progress

@@ -1,0 +1,224 @@
+"""ImageDataGenerator, beside the one that Keras still ships."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from keras.src.legacy.preprocessing.image import ImageDataGenerator as KerasGenerator
+
+from images import encode, epoch, make_folder, noise, write
+from keras_brisk.data import ImageDataGenerator
+from keras_brisk.messages import say_once
+
+pytestmark = pytest.mark.filterwarnings("ignore:Please import `affine_transform`")
+
+MOVES = [
+    {"theta": 33},
+    {"tx": 2.3},
+    {"ty": -31.6},
+    {"shear": 21},
+    {"zx": 1.37, "zy": 0.71},
+    {"flip_horizontal": True},
+    {"theta": -12, "tx": 1.2, "ty": 3.1, "shear": 5, "zx": 0.9, "zy": 1.2, "flip_vertical": True},
+]
+
+
+def both(**settings):
+    return ImageDataGenerator(**settings), KerasGenerator(**settings)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("fill_mode", ["nearest", "constant", "reflect", "wrap", "mirror"])
+def test_fixed_transforms_match(fill_mode, order):
+    ours, theirs = both(fill_mode=fill_mode, cval=77, interpolation_order=order)
+    for channels in (1, 3, 5):
+        image = noise(13, 19, channels).astype("float32")
+        for move in MOVES:
+            expected = theirs.apply_transform(image, move)
+            np.testing.assert_allclose(
+                ours.apply_transform(image, move), expected, 0, 2e-3, str(move)
+            )
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_changes_of_value_match(channels):
+    ours, theirs = both()
+    image = noise(9, 7, channels).astype("float32")
+    for change in ({"brightness": 0.6}, {"brightness": 1.7}, {"channel_shift_intensity": 40.5}):
+        np.testing.assert_array_equal(
+            ours.apply_transform(image, change), theirs.apply_transform(image, change)
+        )
+    wide, change = image * 3 - 100, {"brightness": 0.8}
+    # One level of 255, since Keras goes by way of bytes.
+    np.testing.assert_allclose(
+        ours.apply_transform(wide, change), theirs.apply_transform(wide, change), 0, 3.001
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*featurewise_center|.*samplewise_center")
+@pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rescale": 1 / 255, "zoom_range": [0.8, 0.8]},
+        {"samplewise_std_normalization": True},
+        {"featurewise_std_normalization": True, "rescale": 0.1},
+        {"zca_whitening": True},
+        {
+            "preprocessing_function": lambda x: x[::-1] - 3,
+            "rescale": 0.5,
+            "samplewise_center": True,
+        },
+    ],
+)
+def test_flows_of_arrays_match(settings, data_format):
+    x = np.moveaxis(noise(70, 4, 4, 3), 3, 1 if data_format == "channels_first" else 3)
+    y, weights = np.arange(70), np.linspace(0, 1, 70)
+    results = []
+    for generator in both(data_format=data_format, **settings):
+        flow = generator.flow(x, y, 16, shuffle=False, sample_weight=weights)
+        generator.fit(x)
+        results.append(epoch(flow))
+    for ours, theirs in zip(*results, strict=True):
+        assert ours.dtype == theirs.dtype
+        np.testing.assert_allclose(ours, theirs, 0, 1e-4)
+
+
+@pytest.mark.parametrize(("extent", "shifts"), [(3, {-2, -1, 0, 1, 2}), ([1, 4], {-4, -1, 1, 4})])
+def test_whole_shifts_are_drawn_as_keras_draws_them(extent, shifts):
+    x = np.zeros((200, 11, 11, 1))
+    x[:, 5, 5] = 1
+    for generator in both(width_shift_range=extent):
+        _, rows, columns, _ = np.nonzero(epoch(generator.flow(x)))
+        assert (set(rows - 5), set(columns)) == (shifts, {5})
+
+
+def test_drawn_transforms_have_the_spread_of_those_of_keras():
+    settings = {"rotation_range": 40, "height_shift_range": 0.1, "shear_range": 20}
+    settings |= {"zoom_range": 0.2, "vertical_flip": True, "brightness_range": (0.5, 1)}
+    x = np.zeros((600, 16, 16, 1), np.uint8)
+    x[:, 2:7, 8:13] = 250
+    ours, theirs = (epoch(generator.flow(x, seed=1)) for generator in both(**settings))
+    # The standard error of a pixel's difference is at most 6.
+    assert np.abs(ours.mean(0) - theirs.mean(0)).max() < 20
+    assert np.abs(ours.std(0) - theirs.std(0)).max() < 20
+
+
+def test_an_image_and_its_mask_move_alike_for_one_seed():
+    moves = {"rotation_range": 30, "zoom_range": 0.3, "horizontal_flip": True}
+    x = noise(9, 8, 8, 3)
+    images = ImageDataGenerator(**moves, channel_shift_range=1e-3).flow(x, batch_size=4, seed=5)
+    masks = ImageDataGenerator(**moves).flow(x[..., :1], batch_size=4, seed=5)
+    seen = []
+    for image, mask, _ in zip(images, masks, range(6), strict=False):
+        np.testing.assert_allclose(image[..., :1], mask, 0, 2e-3)
+        seen.append(mask)
+    assert [len(mask) for mask in seen] == [4, 4, 1, 4, 4, 1]
+    assert not np.array_equal(seen[0], seen[3])
+
+
+@pytest.mark.parametrize(
+    "interpolation", ["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
+)
+def test_resizing_matches(tmp_path, interpolation):
+    for i, size in enumerate([(12, 15), (50, 37), (7, 9), (18, 21), (12, 14)]):
+        write(tmp_path / "a" / f"{i}.png", encode(noise(*size, 4) | np.uint8([0, 0, 0, 128])))
+    for color_mode, keep in (("rgb", False), ("grayscale", True), ("rgba", False)):
+        options = {"interpolation": interpolation, "keep_aspect_ratio": keep, "shuffle": False}
+        ours, theirs = (
+            generator.flow_from_directory(tmp_path, (12, 14), color_mode, **options)[0][0]
+            for generator in both()
+        )
+        # Each axis rounds to a byte, and dividing by an alpha of a half doubles that.
+        most = 0 if interpolation == "nearest" else 3 if color_mode == "rgba" else 1
+        assert np.abs(ours - theirs).max() <= most
+        assert np.mean(ours != theirs) < 0.03
+
+
+def assert_flows_match(ours, theirs, attributes):
+    for name in ("filenames", "filepaths", "samples", "n", "image_shape", *attributes):
+        np.testing.assert_equal(getattr(ours, name), getattr(theirs, name), name)
+    assert len(ours) == len(theirs)
+    np.testing.assert_equal(ours[1], theirs[1])
+
+
+@pytest.mark.parametrize("class_mode", ["categorical", "binary", "sparse", "input", None])
+@pytest.mark.parametrize("subset", ["training", "validation"])
+def test_flows_of_folders_match(tmp_path, class_mode, subset):
+    make_folder(tmp_path, ["b", "a", "a/nested"])
+    write(tmp_path / "b" / "9.TIF", encode(noise(9, 9, 3), "TIFF"))
+    options = {"class_mode": class_mode, "subset": subset, "shuffle": False, "batch_size": 3}
+    flows = [g.flow_from_directory(tmp_path, (8, 6), **options) for g in both(validation_split=0.4)]
+    assert_flows_match(*flows, ["classes", "labels", "class_indices", "num_classes"])
+
+
+@pytest.fixture
+def frame(tmp_path):
+    make_folder(tmp_path, count=4)
+    names = [f"{kind}/{i}.png" for i in range(4) for kind in ("dog", "cat")]
+    tags = [["x", "z"], ["y"]] * 4
+    columns = {"filename": names, "class": [name[:3] for name in names], "tags": tags}
+    return pd.DataFrame(
+        columns | {"age": np.arange(8), "weight": np.linspace(1, 2, 8)}, range(8, 0, -1)
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weight_col": "weight"},
+        {"class_mode": "binary", "classes": ["dog", "cat"]},
+        {"class_mode": "sparse", "classes": ["dog"]},
+        {"y_col": "tags"},
+        {"class_mode": "raw", "y_col": ["age", "weight"]},
+        {"class_mode": "multi_output", "y_col": ["age", "weight"]},
+        {"class_mode": None, "y_col": None},
+    ],
+)
+def test_flows_of_frames_match(tmp_path, frame, options):
+    options = {"target_size": (5, 5), "batch_size": 2, "shuffle": False, **options}
+    ours, theirs = (
+        generator.flow_from_dataframe(frame, str(tmp_path), subset="training", **options)
+        for generator in both(validation_split=0.25)
+    )
+    assert_flows_match(
+        ours, theirs, [name for name in ("labels", "class_indices") if hasattr(theirs, name)]
+    )
+
+
+def test_mistakes_in_a_frame_are_named(tmp_path, frame):
+    flow = ImageDataGenerator().flow_from_dataframe
+    with pytest.raises(TypeError, match=r"'age' \(y_col\) has 0 in row 8.*astype\(str\)"):
+        flow(frame, tmp_path, y_col="age")
+    with pytest.raises(KeyError, match=r"y_col is 'label', but the columns are \['filename'"):
+        flow(frame, tmp_path, y_col="label")
+    with pytest.raises(TypeError, match=r"in row 3.*dropna"):
+        flow(frame.assign(**{"class": frame["class"].drop(3)}), tmp_path)
+    with pytest.raises(FileNotFoundError, match="all of them"):
+        flow(frame, tmp_path / "cat")
+    (tmp_path / "cat" / "2.png").unlink()
+    with pytest.warns(UserWarning, match=r"1 invalid.*cat/2\.png"):
+        assert flow(frame, tmp_path).samples == 7
+
+
+def test_validation_is_augmented_only_when_asked(capsys):
+    say_once.cache_clear()
+    x, settings = noise(10, 5, 5, 3), {"rotation_range": 90, "validation_split": 0.3, "rescale": 2}
+    for _ in range(2):
+        plain = ImageDataGenerator(**settings).flow(x, shuffle=False, subset="validation")
+    np.testing.assert_array_equal(plain[0], x[:3] * 2.0)
+    assert capsys.readouterr().err.count("augment_validation=True") == 1
+    asked = ImageDataGenerator(**settings, augment_validation=True)
+    assert not np.array_equal(asked.flow(x, shuffle=False, subset="validation")[0], plain[0])
+    with pytest.raises(ValueError, match="different classes"):
+        asked.flow(x, np.arange(10) // 5, subset="training")
+
+
+def test_a_subclass_has_its_own_methods_run_and_images_are_saved(tmp_path):
+    class Mirroring(ImageDataGenerator):
+        def get_random_transform(self, img_shape, seed=None):
+            return {"flip_horizontal": True}
+
+    x, more = noise(3, 5, 5, 3), np.arange(3)
+    flow = Mirroring(rescale=2).flow((x, more), more, shuffle=False, save_to_dir=tmp_path)
+    np.testing.assert_equal(next(flow), ((x[:, :, ::-1] * 2.0, more), more))
+    assert len(list(tmp_path.glob("*.png"))) == 3

@@ -1,0 +1,54 @@
+"""keras_brisk.data beside TensorFlow itself. `make test-data` runs these."""
+
+import keras
+import numpy as np
+import pytest
+
+from images import encode, epoch, noise, write
+from keras_brisk.data import image_dataset_from_directory, tfrecord_dataset
+from keras_brisk.data.recipe import TENSORFLOW_FILTERS
+
+pytestmark = pytest.mark.slow
+NOT_FOR_CROPS = ("gaussian", "mitchellcubic")
+
+
+@pytest.fixture
+def tf():
+    return pytest.importorskip("tensorflow")
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+def test_its_shards_read_back_exactly(tf, tmp_path, compression):
+    images, labels = noise(40, 50, 60, 3), np.arange(40) * -(10**8)
+    boxes, ids = np.float32(noise(40, 4)) / 7, [f"n°{i}" for i in range(40)]
+    kinds = tf.train
+    with tf.io.TFRecordWriter(str(tmp_path / "shard"), compression) as writer:
+        for image, label, box, id in zip(images, labels, boxes, ids, strict=True):
+            features = {
+                "image": kinds.Feature(bytes_list=kinds.BytesList(value=[encode(image)])),
+                "class": kinds.Feature(int64_list=kinds.Int64List(value=[label])),
+                "box": kinds.Feature(float_list=kinds.FloatList(value=box)),
+                "id": kinds.Feature(bytes_list=kinds.BytesList(value=[id.encode()])),
+                "nothing": kinds.Feature(),
+            }
+            example = kinds.Example(features=kinds.Features(feature=features))
+            writer.write(example.SerializeToString())
+    dataset = tfrecord_dataset(tmp_path / "shard", shuffle=False, extra_features=["box", "id"])
+    np.testing.assert_equal(epoch(dataset), (images, labels))
+    np.testing.assert_equal(dataset.extra_features, {"box": boxes, "id": np.array(ids, object)})
+
+
+@pytest.mark.parametrize("fit", [None, "crop_to_aspect_ratio", "pad_to_aspect_ratio"])
+@pytest.mark.parametrize("interpolation", TENSORFLOW_FILTERS)
+def test_folders_are_resized_as_keras_resizes_them(tf, tmp_path, interpolation, fit):
+    if (interpolation, fit) in [(each, "crop_to_aspect_ratio") for each in NOT_FOR_CROPS]:
+        pytest.skip("Keras cannot crop with this filter")
+    for i, size in enumerate([(12, 15), (50, 37), (7, 9), (18, 21), (31, 99), (8, 40)]):
+        write(tmp_path / "a" / f"{i}.png", encode(noise(*size, 3)))
+    options = {"image_size": (12, 14), "interpolation": interpolation, "shuffle": False}
+    options |= {fit: True} if fit else {}
+    ((expected, _),) = keras.utils.image_dataset_from_directory(tmp_path, **options)
+    # TensorFlow takes its bicubic weights from a table of 1024.
+    tolerance = 0.4 if interpolation == "bicubic" else 5e-3
+    actual, _ = image_dataset_from_directory(tmp_path, **options)[0]
+    np.testing.assert_allclose(actual, expected, 0, tolerance)
