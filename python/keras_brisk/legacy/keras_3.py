@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -38,7 +39,12 @@ def explaining() -> Iterator[None]:
 def unpacked(raw: IO[bytes]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         with zipfile.ZipFile(raw) as archive:
-            saving_lib._reject_zip_archive_bomb(archive)
+            size = sum(member.file_size for member in archive.infolist())
+            if size > shutil.disk_usage(folder).free // 2:
+                raise refusals.RefusedError(
+                    f"it unpacks to {size:,} bytes, too many for {tempfile.gettempdir()}. Set "
+                    "TMPDIR to a folder with twice that room."
+                )
             with refusals.noticing_damage():
                 if (broken := archive.testzip()) is not None:
                     raise refusals.damaged(f"{broken} fails its checksum")
