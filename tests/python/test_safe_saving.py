@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from keras_brisk import staging
-from keras_brisk.src import distribution_lib
+from keras_brisk.src.distribution import processes
 
 SAVES = {
     "m.keras": lambda model, path: model.save(path),
@@ -113,6 +113,6 @@ def test_a_save_leaves_alone_another_that_is_under_way(tmp_path):
 
 @every_format
 def test_only_the_first_process_writes(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(distribution_lib, "process_id", lambda: 1)
+    monkeypatch.setattr(processes, "saving", lambda: contextlib.nullcontext(False))
     SAVES[name](filled(1), tmp_path / name)
     assert listing(tmp_path) == []

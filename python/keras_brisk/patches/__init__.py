@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
-from keras_brisk.patches import complete_backup, own_layers, safe_saving
+from keras_brisk.patches import complete_backup, old_optimizers, own_layers, safe_saving
 from keras_brisk.patches.after_import import after_import
 from keras_brisk.patches.time_distributed import merge_time_steps
 
@@ -26,6 +26,7 @@ def admit_backend(package: ModuleType, execute: Callable[[ModuleType], None]) ->
     after_import("keras.src.legacy.saving.legacy_h5_format", safe_saving.guard_legacy_saving)
     after_import("keras.src.callbacks.backup_and_restore", complete_backup.complete)
     after_import("keras.src.saving.object_registration", own_layers.register_on_demand)
+    after_import("keras.src.optimizers.base_optimizer", old_optimizers.explain_lr)
     if series == "3.15":
         from keras_brisk.patches import keras_3_15
 

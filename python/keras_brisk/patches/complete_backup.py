@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from keras_brisk.interrupts import uninterrupted
-from keras_brisk.patches.safe_saving import is_writer, open_hdf5, replacing
+from keras_brisk.patches.safe_saving import open_hdf5, processes, replacing
 
 if TYPE_CHECKING:
     from keras_brisk.src.training.resuming import Bookmark
@@ -48,12 +48,14 @@ def complete(module: Any) -> None:
     save_less, load_less, remove = backup._save_model, backup._load_model, backup.on_train_end
 
     def save(self: Any) -> None:
-        if not is_writer():
-            return
         if (run := _resuming().run_of(self.model)) is None:
             save_less(self)
             return
-        bookmark = run.bookmark()
+        with processes().saving() as writes:
+            if writes:
+                write(self, run.bookmark())
+
+    def write(self: Any, bookmark: Bookmark) -> None:
         if not files.exists(self.backup_dir):
             files.makedirs(self.backup_dir)
         if self.double_checkpoint and files.exists(self._training_metadata_path):
@@ -83,7 +85,7 @@ def complete(module: Any) -> None:
             self._current_epoch = bookmark.epoch
 
     def on_train_end(self: Any, logs: Any = None) -> None:
-        if is_writer():
+        if processes().is_writer():
             remove(self, logs)
 
     backup._save_model, backup._load_model, backup.on_train_end = save, load, on_train_end

@@ -23,8 +23,8 @@ from keras_brisk.interrupts import uninterrupted
 _SPARE = ".spare"
 
 
-def is_writer() -> bool:
-    return bool(import_module("keras_brisk.src.distribution_lib").process_id() == 0)
+def processes() -> Any:
+    return import_module("keras_brisk.src.distribution.processes")
 
 
 def _file_utils() -> Any:
@@ -35,9 +35,9 @@ def _file_utils() -> Any:
 def _uploading(url: str) -> Iterator[Path]:
     """An object store shows a file only when all of it has come."""
     folder, _, name = url.rpartition("/")
-    with tempfile.TemporaryDirectory() as stage:
-        yield Path(stage, name)
-        for file in sorted(Path(stage).iterdir(), key=lambda file: file.suffix == ".json"):
+    with staging.stage_in(Path(tempfile.gettempdir())) as stage:
+        yield stage / name
+        for file in sorted(stage.iterdir(), key=lambda file: file.suffix == ".json"):
             _file_utils().copy(str(file), f"{folder}/{file.name}")
 
 
@@ -104,9 +104,13 @@ def _guarded(save: Callable[..., None], choose: Callable[..., Any]) -> Callable[
     def guarded(model: Any, filepath: Any, *args: Any, **kwargs: Any) -> None:
         if not isinstance(filepath, str | os.PathLike):
             save(model, filepath, *args, **kwargs)
-        elif is_writer():
-            with uninterrupted(), choose(filepath, *args, **kwargs)(filepath) as staged:
-                save(model, str(staged), *args, **kwargs)
+            return
+        # Whoever staged the path has chosen the writer already.
+        is_staged = staging.is_staged(Path(filepath))
+        with contextlib.nullcontext(True) if is_staged else processes().saving() as writes:
+            if writes:
+                with uninterrupted(), choose(filepath, *args, **kwargs)(filepath) as staged:
+                    save(model, str(staged), *args, **kwargs)
 
     return guarded
 
