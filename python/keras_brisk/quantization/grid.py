@@ -1,0 +1,32 @@
+"""The int8 grid: whole multiples of a step, from -127 to 127."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras import ops
+
+LARGEST_CODE = 127
+
+
+def step_for(peak: Any) -> Any:
+    """Any step suits values that are all zero."""
+    return ops.where(peak > 1e-30, peak / LARGEST_CODE, 1.0)
+
+
+def kernel_steps(kernel: Any, summed_axes: tuple[int, ...]) -> Any:
+    """One for each output channel."""
+    return step_for(ops.max(ops.abs(kernel), axis=summed_axes, keepdims=True))
+
+
+def codes_of(x: Any, step: Any) -> Any:
+    """Still as floats."""
+    return ops.round(ops.clip(x * (1 / step), -LARGEST_CODE, LARGEST_CODE))
+
+
+def simulate(x: Any, step: Any) -> Any:
+    """The nearest values on the grid. Gradients pass straight through, except where it clips."""
+    step = ops.stop_gradient(step)
+    fixed = ops.stop_gradient(x)
+    is_inside = ops.abs(fixed) <= (LARGEST_CODE + 0.5) * step
+    return ops.stop_gradient(codes_of(fixed, step) * step) + ops.where(is_inside, x - fixed, 0.0)

@@ -1,0 +1,74 @@
+"""What a Dense or a convolution layer does with its kernel, apart from the layer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from keras import layers, ops
+
+# By exact type: a subclass may compute something else.
+_OPS = {
+    layers.Dense: "matmul",
+    layers.Conv1D: "conv",
+    layers.Conv2D: "conv",
+    layers.Conv3D: "conv",
+    layers.DepthwiseConv1D: "depthwise_conv",
+    layers.DepthwiseConv2D: "depthwise_conv",
+    layers.Conv1DTranspose: "conv_transpose",
+    layers.Conv2DTranspose: "conv_transpose",
+    layers.Conv3DTranspose: "conv_transpose",
+}
+_OPTIONS = ("strides", "padding", "output_padding", "dilation_rate", "data_format")
+
+
+def has_product(layer: Any) -> bool:
+    return type(layer) in _OPS
+
+
+@dataclass(frozen=True)
+class Product:
+    op: str  # a function of keras.ops
+    kernel_shape: tuple[int, ...]
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, layer: Any) -> Product:
+        config = layer.get_config()
+        options = {name: config[name] for name in _OPTIONS if name in config}
+        return cls(_OPS[type(layer)], tuple(layer.kernel.shape), options)
+
+    def __post_init__(self) -> None:
+        if self.op not in _OPS.values():
+            raise ValueError(f"an int8 layer cannot compute {self.op!r}")
+
+    @property
+    def summed_axes(self) -> tuple[int, ...]:
+        """Of the kernel. Its other axes, flattened, are the output's channels."""
+        rank = len(self.kernel_shape)
+        kept = {"depthwise_conv": (rank - 2, rank - 1), "conv_transpose": (rank - 2,)}
+        return tuple(axis for axis in range(rank) if axis not in kept.get(self.op, (rank - 1,)))
+
+    @property
+    def channels(self) -> int:
+        sizes = [n for axis, n in enumerate(self.kernel_shape) if axis not in self.summed_axes]
+        return sizes[0] * sizes[1] if len(sizes) > 1 else sizes[0]
+
+    @property
+    def is_channels_first(self) -> bool:
+        return self.options.get("data_format") == "channels_first"
+
+    def along_channels(self, values: Any) -> Any:
+        """One value for each channel, shaped to broadcast over the output."""
+        spatial = len(self.kernel_shape) - 2 if self.is_channels_first else 0
+        return ops.reshape(values, (-1,) + (1,) * spatial)
+
+    def __call__(self, x: Any, kernel: Any) -> Any:
+        """In float32. It casts last, which is the pattern that Brisk runs on its int8 kernel."""
+        options = self.options
+        if options.get("padding") == "causal":
+            reach = options["dilation_rate"][0] * (self.kernel_shape[0] - 1)
+            widths = [(0, 0), (0, 0)]
+            widths.insert(2 if self.is_channels_first else 1, (reach, 0))
+            x, options = ops.pad(x, widths), options | {"padding": "valid"}
+        return getattr(ops, self.op)(ops.cast(x, "float32"), ops.cast(kernel, "float32"), **options)

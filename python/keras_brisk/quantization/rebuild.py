@@ -1,0 +1,137 @@
+"""Copying a model, with some of its layers replaced. The original is never changed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+from keras.src.models.functional import Functional
+from keras.src.models.functional import functional_like_constructor as takes_a_graph
+
+from keras_brisk import messages
+
+
+def graph_of(layer: Any) -> Any:
+    """The Functional model that `layer` runs, or None."""
+    graph = layer._functional if isinstance(layer, keras.Sequential) else layer
+    return graph if isinstance(graph, Functional) else None
+
+
+def _nodes(graph: Any) -> list[Any]:
+    by_depth = sorted(graph._nodes_by_depth.items(), reverse=True)
+    return [node for _, nodes in by_depth for node in nodes if not node.is_input]
+
+
+def _all_nodes(model: Any) -> Iterator[tuple[Any, Any]]:
+    """Each call of a layer, with the graph that makes it, down through nested models."""
+    graph = graph_of(model)
+    for node in _nodes(graph):
+        if graph_of(node.operation):
+            yield from _all_nodes(node.operation)
+        else:
+            yield graph, node
+
+
+def leaves(model: Any) -> list[Any]:
+    """The layers that can be replaced, once each and in the order in which they run."""
+    operations = dict.fromkeys(node.operation for _, node in _all_nodes(model))
+    return [each for each in operations if isinstance(each, keras.Layer)]
+
+
+def forces_training(model: Any) -> bool:
+    """Keras hands one layer's `training=True` on to those that run after it."""
+    return any(
+        node.arguments.kwargs.get("training") or any(x is True for x in node.arguments.args)
+        for _, node in _all_nodes(model)
+    )
+
+
+def sole_readers(model: Any) -> Iterator[tuple[Any, Any]]:
+    """Pairs of nodes where only the second sees the first's result, and no layer is shared."""
+    nodes = list(_all_nodes(model))
+    calls = Counter(node.operation for _, node in nodes)
+    producers = {id(y): node for _, node in nodes for y in node.outputs}
+    reads = Counter(id(x) for graph in {graph for graph, _ in nodes} for x in _reads(graph))
+    for _, node in nodes:
+        if len(node.input_tensors) != 1 or reads[id(x := node.input_tensors[0])] != 1:
+            continue
+        producer = producers.get(id(x))
+        if producer and calls[producer.operation] == calls[node.operation] == 1:
+            yield producer, node
+
+
+def _reads(graph: Any) -> list[Any]:
+    return [*graph.outputs, *(x for node in _nodes(graph) for x in node.input_tensors)]
+
+
+def _own_objects(layer: Any) -> dict[str, Any]:
+    """So that the user need not have registered a layer's class, or its activation."""
+    parts = layer._flatten_layers()
+    found: list[Any] = [*map(type, parts), *(getattr(part, "activation", None) for part in parts)]
+    named = [each for each in found if hasattr(each, "__name__")]
+    return {each.__name__: each for each in named if not each.__module__.startswith("keras.")}
+
+
+def copy_of(layer: Any) -> Any:
+    """A layer with no variables is shared instead, so it needs no config."""
+    if not layer.variables:
+        return layer
+    with keras.saving.custom_object_scope(_own_objects(layer)):
+        return type(layer).from_config(layer.get_config())
+
+
+def copy_state(source: Any, target: Any) -> None:
+    """As saving and loading would, which lets a layer such as Normalization take notice."""
+    if source is target:
+        return
+    for old, new in zip(source._flatten_layers(), target._flatten_layers(), strict=True):
+        store: dict[str, Any] = {}
+        old.save_own_variables(store)
+        new.load_own_variables(store)
+        new._trainable = old.trainable
+    for old, new in zip(source.weights, target.weights, strict=True):
+        new.trainable = old.trainable
+
+
+def _input_like(x: Any) -> Any:
+    layer = x._keras_history.operation
+    return keras.Input(batch_shape=x.shape, dtype=x.dtype, name=layer.name, optional=layer.optional)
+
+
+def rebuild(model: Any, replacements: dict[Any, Any]) -> Any:
+    """Calls `replacements[layer]` wherever the model calls `layer`."""
+    nested: dict[Any, Any] = {}
+
+    def visit(operation: Any) -> Any:
+        if graph_of(operation) and operation not in nested:
+            nested[operation] = build(operation)
+        return nested.get(operation, replacements.get(operation, operation))
+
+    def build(old: Any) -> Any:
+        graph = graph_of(old)
+        inputs = keras.tree.map_structure(_input_like, graph._inputs_struct)
+        kind: Callable[..., Any]
+        if isinstance(old, keras.Sequential):
+            return keras.Sequential([inputs, *map(visit, old.layers)], name=old.name)
+        kind = type(old) if takes_a_graph(type(old)) else Functional
+        outputs = graph._run_through_graph(inputs, call_fn=lambda op, *a, **k: visit(op)(*a, **k))
+        return kind(inputs, outputs, name=old.name)
+
+    return build(model)
+
+
+def compile_like(model: Any, original: Any, **changes: Any) -> None:
+    """With a new optimizer and new metrics."""
+    if not original.compiled:
+        return
+    try:
+        config = keras.saving.deserialize_keras_object(original.get_compile_config() | changes)
+    except (TypeError, ValueError, NotImplementedError):
+        messages.say(
+            f"the copy of {original.name} is not compiled, since its loss, metrics or optimizer "
+            "are not registered with Keras. Call its compile method before fit or evaluate."
+        )
+    else:
+        model.compile(**config)
