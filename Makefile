@@ -1,6 +1,6 @@
 # Each target does all of its own set-up. CONTRIBUTING.md says what they are for.
 .PHONY: demo test test-c test-python test-install test-jobs test-neon test-avx512 conformance \
-        test-data bench-input lint format bench lib install wheel clean
+        test-accelerator test-data bench-input lint format bench lib install wheel clean
 .NOTPARALLEL:
 
 BIN := .venv/bin
@@ -12,6 +12,8 @@ PREFIX ?= /usr/local
 C_FILES := $(shell find bench examples include python src tests -name '*.[ch]')
 PACKAGE_FILES := pyproject.toml meson.build $(shell find include python src -not -path '*__pycache__*')
 MESON_SETUP = meson setup --reconfigure -Dwerror=true
+WITH_PLUGIN = BRISK_HOST_DEVICES=3 \
+  BRISK_TEST_PLUGIN=$$(find $(CURDIR)/.venv/lib -name xla_cpu_pjrt.so)
 
 demo: .venv/has-brisk dataset
 	$(BIN)/brisk demo
@@ -22,18 +24,26 @@ test-c: .venv/has-tools lib
 	tools/need-packages libcmocka-dev
 	$(MESON_SETUP) build/sanitized -Dtests=true -Doptimization=1 -Db_sanitize=address,undefined \
 	  -Dc_args='-g1 -fno-sanitize-recover=all' >/dev/null
-	meson test -C build/sanitized --print-errorlogs
+	$(WITH_PLUGIN) meson test -C build/sanitized --print-errorlogs
 	tools/check-library build/lib
 
 test-python: .venv/has-brisk .venv/has-tools dataset
+	tools/need-packages openmpi-bin
 	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet tests/accelerator
 
 test-install: .venv/has-brisk dataset
 	tools/need-packages git
 	tools/check-install
 
 test-jobs: .venv/has-brisk .venv/has-tools
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow tests/python/test_agreement.py
+
+test-accelerator: .venv/has-brisk .venv/has-tools
+	tools/need-packages openmpi-bin
+	$(BIN)/pip install --quiet libtpu
+	$(BIN)/pytest -m slow tests/accelerator
+	$(BIN)/pytest -m slow tests/python/test_processes.py tests/python/test_tpu_compilation.py
 
 test-data: $(PEERS)/has-brisk
 	tools/need-packages libcmocka-dev

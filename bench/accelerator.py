@@ -36,11 +36,12 @@ def settings() -> list[str]:
     platform = "tpu" if "libtpu" in device else "cpu" if "cpu" in device else "gpu"
     if platform == "gpu":
         platform = "rocm" if "rocm" in device else "cuda"
+    usual = "bfloat16" if platform == "tpu" else "float32"
     return [
         f"BRISK_DEVICE={choice}",
         "BRISK_CACHE=off",
         f"JAX_PLATFORMS={platform}",
-        f"JAX_DEFAULT_MATMUL_PRECISION={os.environ.get('BRISK_MATMUL_PRECISION') or 'float32'}",
+        f"JAX_DEFAULT_MATMUL_PRECISION={os.environ.get('BRISK_MATMUL_PRECISION') or usual}",
         f"CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES', '0')}",
     ]
 

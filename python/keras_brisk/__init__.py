@@ -40,8 +40,6 @@ def _require_backend(name: str) -> None:
 
 def __getattr__(name: str) -> Any:
     """Loads Keras only when a name needs it."""
-    if name == "data":  # it serves every backend
-        return import_module("keras_brisk.data")
     if name in ("compat", "data"):
         return import_module(f"keras_brisk.{name}")
     if name not in _HOMES:

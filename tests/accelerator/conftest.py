@@ -6,6 +6,7 @@ import tempfile
 os.environ["KERAS_BACKEND"] = "brisk"
 if os.environ.setdefault("BRISK_DEVICE", "xla-cpu") == "xla-cpu":
     os.environ.setdefault("BRISK_HOST_DEVICES", "8")
+os.environ["BRISK_MATMUL_PRECISION"] = "float32"
 cache = tempfile.TemporaryDirectory()
 os.environ["BRISK_CACHE"] = cache.name
 

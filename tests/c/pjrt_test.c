@@ -17,6 +17,7 @@ static int open_plugin(void** state) {
   char name[4096];
   (void)snprintf(name, sizeof name, "pjrt:%s", getenv("BRISK_TEST_PLUGIN"));
   setenv("BRISK_CACHE", "off", 1);
+  setenv("BRISK_MATMUL_PRECISION", "float32", 1);
   expect_ok(brisk_device_open(name, &device));
   print_message("on %s\n", brisk_device_description(device));
   return 0;

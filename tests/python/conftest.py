@@ -1,6 +1,7 @@
 import os
 
 os.environ["KERAS_BACKEND"] = "brisk"
+os.environ.setdefault("BRISK_DEVICE", "cpu")
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 import keras

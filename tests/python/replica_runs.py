@@ -12,6 +12,7 @@ import numpy as np
 from keras import layers, ops
 
 import runs
+from keras_brisk.data import from_arrays
 
 
 def mixing_rows():
@@ -41,7 +42,19 @@ def many_short_steps():
     return history | {"predictions": model.predict(x, batch_size=10, verbose=0)}
 
 
+def augmented_images():
+    keras.utils.set_random_seed(4)
+    rng = np.random.default_rng(0)
+    images, labels = rng.integers(0, 256, (21, 6, 6, 3), "uint8"), rng.integers(0, 2, 21)
+    data = from_arrays(images, labels, batch_size=10, shuffle=True).augment(layers.RandomFlip())
+    stack = [layers.Rescaling(1 / 255), layers.Flatten(), layers.Dense(2, "softmax")]
+    model = keras.Sequential([keras.Input((6, 6, 3)), *stack])
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    return model.fit(data, epochs=2, verbose=0).history
+
+
 RUNS = {
+    "augmented_images": augmented_images,
     "cnn": lambda: runs.train("cnn"),
     "masked_rnn": lambda: runs.train("masked_rnn"),
     "mixing_rows": mixing_rows,

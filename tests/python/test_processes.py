@@ -44,7 +44,11 @@ def alone():
     return {name: run() for name, run in replica_runs.RUNS.items()}
 
 
-@pytest.mark.parametrize("count", [2, 4])
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("count", [2, slow(4)])
 def test_processes_train_one_model_and_the_first_prints_and_saves(count, alone, tmp_path):
     done = mpirun(count, "agree", tmp_path)
     assert done.returncode == 0, done.stderr
@@ -59,10 +63,6 @@ def test_processes_train_one_model_and_the_first_prints_and_saves(count, alone, 
         for key in ("saved", "weights"):
             for actual, expected in zip(result[key], results[0]["weights"], strict=True):
                 np.testing.assert_array_equal(actual, expected)
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(

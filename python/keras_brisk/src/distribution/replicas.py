@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import random
 import zlib
 from collections.abc import Callable, Iterator
@@ -60,6 +61,8 @@ class Replicas(NamedTuple):
         text = f"{device().description}, {count} replica{'s' * (count > 1)}"
         if self.job is not None:
             return f"{text} over MPI"
+        if text.startswith("tpu") and not os.environ.get("BRISK_MATMUL_PRECISION"):
+            text += ", multiplying in bfloat16 (see BRISK_MATMUL_PRECISION)"
         is_wasteful = not self.numbers and device().chips > 1
         return (
             f"{text}; keras.distribution.DataParallel would use them all" if is_wasteful else text
@@ -74,6 +77,9 @@ class Replicas(NamedTuple):
         if self.job is None:
             return
         self.job.broadcast([variable._cell for variable in model.variables])
+        if (dataset := getattr(batches, "_dataset", None)) is not None:
+            # One that was given no seed has drawn its own in each process.
+            dataset._schedule.seed = self.job.collect("seed", dataset._schedule.seed)[0]
         arrays = getattr(batches, "arrays", [])
         self.require_alike("data's shape", [*batches.layout(), *[x.shape for x in arrays]])
         first_rows = [np.asarray(x[:1]).tobytes() for x in arrays if isinstance(x, np.ndarray)]
