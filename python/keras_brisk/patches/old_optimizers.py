@@ -27,7 +27,7 @@ def explain_lr(module: Any) -> None:
     module.BaseOptimizer.__init__ = checked
 
 
-def refuse_foreign(optimizer: Any) -> None:
+def _refuse_foreign(optimizer: Any) -> None:
     kind = type(optimizer)
     if kind.__module__.partition(".")[0] in ("tensorflow", "tf_keras"):
         name = kind.__name__
@@ -36,3 +36,16 @@ def refuse_foreign(optimizer: Any) -> None:
             f"{name} is an optimizer of TensorFlow's, as those of tf.train are, and runs only "
             f"there. Use keras.optimizers.{replacement}."
         )
+
+
+def explain_foreign(module: Any) -> None:
+    """In the base class, since Keras loads a model uncompiled if its class overrides `compile`."""
+    trainer = getattr(module, "BaseTrainer", None) or module.Trainer
+    compile = trainer.compile
+
+    @functools.wraps(compile)
+    def checked(self: Any, *args: Any, **kwargs: Any) -> None:
+        _refuse_foreign(args[0] if args else kwargs.get("optimizer"))
+        compile(self, *args, **kwargs)
+
+    trainer.compile = checked
