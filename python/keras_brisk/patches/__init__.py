@@ -27,6 +27,7 @@ def admit_backend(package: ModuleType, execute: Callable[[ModuleType], None]) ->
     after_import("keras.src.callbacks.backup_and_restore", complete_backup.complete)
     after_import("keras.src.saving.object_registration", own_layers.register_on_demand)
     after_import("keras.src.optimizers.base_optimizer", old_optimizers.explain_lr)
+    after_import("keras.src.trainers.trainer", old_optimizers.explain_foreign)
     if series == "3.15":
         from keras_brisk.patches import keras_3_15
 

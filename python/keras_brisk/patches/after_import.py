@@ -10,24 +10,30 @@ from typing import Any
 
 
 class _Finder:
-    def __init__(self, name: str, change: Callable[[Any], None]) -> None:
-        self._name, self._change = name, change
+    def __init__(self) -> None:
+        self.changes: dict[str, list[Callable[[Any], None]]] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == self._name else None
+        spec = PathFinder.find_spec(name, path, target) if name in self.changes else None
         if spec is None or spec.loader is None:
             return None
         execute = spec.loader.exec_module
 
         def execute_and_change(module: ModuleType) -> None:
             execute(module)
-            self._change(module)
+            for change in self.changes[name]:
+                change(module)
 
         spec.loader.exec_module = execute_and_change  # type: ignore[method-assign]
         return spec
 
 
+_finder = _Finder()
+
+
 def after_import(name: str, change: Callable[[Any], None]) -> None:
-    sys.meta_path.insert(0, _Finder(name, change))
+    if not _finder.changes:
+        sys.meta_path.insert(0, _finder)
+    _finder.changes.setdefault(name, []).append(change)
