@@ -7,7 +7,6 @@ from typing import IO, Any
 
 import h5py  # type: ignore[import-untyped]
 import numpy as np
-from keras.src.legacy.saving.legacy_h5_format import load_model_from_hdf5
 from keras.src.saving.saving_lib import safe_get_h5_dataset, safe_get_h5_group
 
 from keras_brisk.legacy import keras_3, refusals, training
@@ -96,8 +95,7 @@ def load(raw: IO[bytes], options: Options) -> Any:
         if version.startswith(("0.", "1.")):
             raise refusals.keras_1(version)
         if version.startswith("3."):
-            with keras_3.explaining():
-                return load_model_from_hdf5(file, None, options.compile, not options.allows_code)
+            return keras_3.load_hdf5(file, options)
         builder = Builder(options.allows_code, facts.get("backend", "tensorflow"))
         root = builder.build(decode(facts["model_config"]))
         if not root.layer.built:

@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import keras
+from keras.src.legacy.saving.legacy_h5_format import load_model_from_hdf5
 from keras.src.saving import saving_lib
 
 from keras_brisk.legacy import refusals, training
 from keras_brisk.legacy.objects import Options
+from keras_brisk.messages import say
 
 _UNKNOWN = re.compile(
     r"Could not (?:locate|deserialize) (class|function) '([^']+)'|Unknown (layer): '([^']+)'"
@@ -55,6 +57,18 @@ def unpacked(raw: IO[bytes]) -> Iterator[Path]:
 def load_folder(path: str, options: Options) -> Any:
     with explaining():
         return keras.saving.load_model(path, None, options.compile, not options.allows_code)
+
+
+def load_hdf5(file: Any, options: Options) -> Any:
+    try:
+        with explaining():
+            return load_model_from_hdf5(file, None, options.compile, not options.allows_code)
+    except (refusals.UnknownObjectError, TypeError, ValueError) as error:
+        if not options.compile:
+            raise
+        model = load_hdf5(file, options._replace(compile=False))
+        say(f"the model is not compiled, as Keras cannot restore how it was: {error}")
+        return model
 
 
 def _without(metrics: Any, name: str) -> Any:

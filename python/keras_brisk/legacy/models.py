@@ -8,6 +8,7 @@ from typing import Any
 import keras
 from keras import tree
 from keras.src.backend.common import global_state
+from keras.src.utils.naming import auto_name
 
 from keras_brisk.legacy import calls, objects, recipes, tensorflow_ops
 from keras_brisk.legacy.configs import Spec, dtype_of, is_spec, new_name
@@ -76,7 +77,9 @@ class Builder:
         if key in self._shared:
             return self._shared[key]
         class_name = spec["class_name"]
-        part = Part(spec.get("name") or config.get("name") or "sequential", class_name, None)
+        part = Part(
+            spec.get("name") or config.get("name") or auto_name(class_name), class_name, None
+        )
         own = objects.custom_class(spec)
         if "input_layers" in config and (own or class_name in ("Functional", "Model")):
             self._functional(part, config, own or keras.Model)
