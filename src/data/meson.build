@@ -58,11 +58,7 @@ data_sources = files(
 
 warp_flags = {'generic': []}
 if host_machine.cpu_family() == 'x86_64'
-  # Where AVX-512 is emulated, AVX2 stands in for it.
-  warp_flags += {
-    'avx2': ['-mavx2'],
-    'avx512': get_option('simde') ? ['-mavx2'] : ['-mavx512f', '-mavx512bw', '-mavx512dq'],
-  }
+  warp_flags += {'avx2': ['-mavx2']}
 endif
 foreach isa, flags : warp_flags
   data_kernels += static_library(

@@ -5,8 +5,8 @@
 #include "base/allocator.h"
 #include "base/status.h"
 
-// How far past its last pixel an image of bytes must be readable, since pixels are read as words.
-enum { BRISK_IMAGE_SLACK = 4 };
+// How far past its last pixel an image of bytes must be readable, since 8 bytes are read at once.
+enum { BRISK_IMAGE_SLACK = 8 };
 
 typedef struct {
   void* data;

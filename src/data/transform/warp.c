@@ -1,114 +1,65 @@
 // Compiled once for each instruction set.
 #include "data/transform/warp.h"
 
-#include "data/transform/lanes.h"
+#include "data/transform/footprints.h"
 
 enum { MOST_PACKED_CHANNELS = 4 };
 
-// Coordinates are cut off here, which keeps any of them, even NaN, convertible to an integer.
-static const float FAR = 0x1p30F;
-// A coordinate that should be on the edge may miss it by this, through rounding.
-static const float EDGE_ERROR = 1e-3F;
-
-typedef struct {
-  float size;
-  float last;  // the greatest float that is an index
-  float period;
-  float periods_per_pixel;
-  int stride;
-} axis_t;
-
-// The two neighbours of a coordinate along one axis. Their weights add up to less than 1 where a
-// constant border shows.
-typedef struct {
-  ints_t offsets[2];
-  floats_t weights[2];
-} taps_t;
-
-static axis_t make_axis(int size, int stride, brisk_border_t border) {
-  bool ends_overlap = border == BRISK_BORDER_MIRROR || border == BRISK_BORDER_SCIPY_WRAP;
-  bool goes_back = border == BRISK_BORDER_MIRROR || border == BRISK_BORDER_REFLECT;
-  float period = (float)(ends_overlap && size > 1 ? size - 1 : size) * (goes_back ? 2.0F : 1.0F);
-  int last = size <= 1 << 24 ? size - 1 : (size - 1) & ~127;
-  return (axis_t){(float)size, (float)last, period, 1 / period, stride};
-}
-
-INLINE floats_t within_period(floats_t at, const axis_t* axis) {
-  at = clamp(at, -FAR, FAR);
-  return at - round_down(at * axis->periods_per_pixel) * axis->period;
-}
-
-INLINE floats_t there_and_back(floats_t at, const axis_t* axis) {
-  at = within_period(at, axis);
-  return at_most(at, axis->period - at);
-}
-
-INLINE ints_t is_inside(floats_t at, const axis_t* axis) {
-  return (at >= -EDGE_ERROR) & (at <= axis->last + EDGE_ERROR);
-}
-
-INLINE taps_t find_taps(floats_t at, const axis_t* axis, brisk_border_t border, bool is_bilinear) {
-  floats_t moved = at;
-  switch (border) {
-    case BRISK_BORDER_REFLECT: moved = there_and_back(at + 0.5F, axis) - 0.5F; break;
-    case BRISK_BORDER_MIRROR: moved = there_and_back(at, axis); break;
-    case BRISK_BORDER_WRAP: moved = within_period(at, axis); break;
-    case BRISK_BORDER_SCIPY_WRAP:
-      moved = choose(is_inside(at, axis), at, within_period(at, axis));
-      break;
-    default: break;
-  }
-  bool blends_past_edge = border == BRISK_BORDER_WRAP || border == BRISK_BORDER_CONSTANT;
-  moved = blends_past_edge ? clamp(moved, -1, axis->size) : clamp(moved, 0, axis->last);
-  floats_t first = round_down(is_bilinear ? moved : moved + 0.5F);
-  floats_t fraction = is_bilinear ? moved - first : all(0);
-  taps_t taps = {.weights = {1 - fraction, fraction}};
-  for (int i = 0; i < (is_bilinear ? 2 : 1); i++) {
-    floats_t index = first + (float)i;
-    if (border == BRISK_BORDER_WRAP) {
-      index = choose(index < 0, all(axis->last), zero_unless(index <= axis->last, index));
-    } else if (border == BRISK_BORDER_CONSTANT || border == BRISK_BORDER_SCIPY_CONSTANT) {
-      ints_t shows = is_inside(border == BRISK_BORDER_CONSTANT ? index : at, axis);
-      taps.weights[i] = zero_unless(shows, taps.weights[i]);
-      index = at_least(index, all(0));
-    }
-    taps.offsets[i] = to_ints(at_most(index, all(axis->last))) * axis->stride;
-  }
-  return taps;
-}
-
-// One word holds all the channels of a pixel of bytes.
-INLINE void read_pixels(const void* data, bool is_float, int channels, ints_t offsets,
-                        floats_t* values) {
-  ints_t words = is_float ? offsets : GATHER(data, offsets, 1);
-  for (int c = 0; c < channels; c++) {
-    values[c] = is_float ? (floats_t)GATHER((const void*)((const float*)data + c), offsets, 4)
-                         : to_floats(words >> 8 * c & 255);
-  }
-}
-
-INLINE void sample(const void* data, bool is_float, int channels, bool is_bilinear, const taps_t* x,
-                   const taps_t* y, floats_t* values) {
-  if (!is_bilinear) {
-    read_pixels(data, is_float, channels, y->offsets[0] + x->offsets[0], values);
-    for (int c = 0; c < channels; c++) values[c] *= x->weights[0] * y->weights[0];
+// Eight bytes hold a pixel of bytes and the one after it, so those come with `next_values`.
+INLINE void read_pixels(const void* data, bool is_float, int channels, const int32_t* offsets,
+                        floats_t* values, floats_t* next_values) {
+  ints_t words[2];
+  if (is_float && channels == 1) {
+    memcpy(&words[0], offsets, sizeof(ints_t));
+    values[0] = gather(data, words[0]);
     return;
   }
+  if (is_float) {
+    // The pairs overlap, so as to stay within the pixel.
+    for (int c = 0; c + 1 < channels; c++) {
+      read_word_pairs((const float*)data + c, sizeof(float), offsets, words);
+      values[c] = (floats_t)words[0];
+      values[c + 1] = (floats_t)words[1];
+    }
+    return;
+  }
+  read_word_pairs(data, 1, offsets, words);
+  for (int c = 0, next = channels; c < channels; c++, next++) {
+    values[c] = to_floats(words[0] >> 8 * c & 255);
+    next_values[c] = to_floats(words[next / 4] >> 8 * (next % 4) & 255);
+  }
+}
+
+INLINE void sample(const void* data, bool is_float, int channels, brisk_sampling_t sampling,
+                   const footprint_t* at, floats_t* values) {
+  floats_t left[MOST_PACKED_CHANNELS];
+  floats_t right[MOST_PACKED_CHANNELS];
+  floats_t unused[MOST_PACKED_CHANNELS];
+  if (!sampling.is_bilinear) {
+    read_pixels(data, is_float, channels, at->corners[0][0], values, unused);
+    for (int c = 0; c < channels; c++) values[c] *= at->across[0] * at->down[0];
+    return;
+  }
+#pragma GCC unroll 2
   for (int row = 0; row < 2; row++) {
-    floats_t left[MOST_PACKED_CHANNELS];
-    floats_t right[MOST_PACKED_CHANNELS];
-    read_pixels(data, is_float, channels, y->offsets[row] + x->offsets[0], left);
-    read_pixels(data, is_float, channels, y->offsets[row] + x->offsets[1], right);
+    read_pixels(data, is_float, channels, at->corners[row][0], left, right);
+    if (is_float || sampling.border == BRISK_BORDER_WRAP) {
+      read_pixels(data, is_float, channels, at->corners[row][1], right, unused);
+    }
     for (int c = 0; c < channels; c++) {
-      floats_t part = (left[c] * x->weights[0] + right[c] * x->weights[1]) * y->weights[row];
+      floats_t part = (left[c] * at->across[0] + right[c] * at->across[1]) * at->down[row];
       values[c] = row == 0 ? part : values[c] + part;
     }
   }
 }
 
-INLINE void add_fill(float fill, const taps_t* x, const taps_t* y, int channels, floats_t* values) {
-  floats_t covered = (x->weights[0] + x->weights[1]) * (y->weights[0] + y->weights[1]);
-  for (int c = 0; c < channels; c++) values[c] += fill * (1 - covered);
+INLINE void add_fill(brisk_sampling_t sampling, const footprint_t* at, int channels,
+                     floats_t* values) {
+  bool is_constant =
+      sampling.border == BRISK_BORDER_CONSTANT || sampling.border == BRISK_BORDER_SCIPY_CONSTANT;
+  if (!is_constant) return;
+  floats_t covered = (at->across[0] + at->across[1]) * (at->down[0] + at->down[1]);
+  for (int c = 0; c < channels; c++) values[c] += sampling.fill * (1 - covered);
 }
 
 // From a vector for each channel to pixel after pixel. The lanes' numbers fold to constants.
@@ -122,69 +73,106 @@ INLINE void write_pixels(const floats_t* values, int channels, int count, float*
       mixed[part] = choose(elements % channels == c, of_channel, mixed[part]);
     }
   }
-  if (count < PIXELS) {
-    memcpy(target, mixed, sizeof(float) * count * channels);
-    return;
-  }
+  float spare[MOST_PACKED_CHANNELS * PIXELS];
+  float* whole = count == PIXELS ? target : spare;
   for (int part = 0; part < channels; part++) {
-    memcpy(target + part * PIXELS, &mixed[part], sizeof(floats_t));
+    memcpy(whole + part * PIXELS, &mixed[part], sizeof(floats_t));
   }
+  if (count < PIXELS) memcpy(target, spare, sizeof(float) * count * channels);
+}
+
+INLINE void write_channel(floats_t values, int64_t stride, int count, float* target) {
+  for (int i = 0; i < PIXELS && i < count; i++) target[i * stride] = values[i];
 }
 
 // Takes `channels` at once. If the image has more, that is 1, and it takes each in turn.
-INLINE void warp_as(const brisk_image_t* source, const brisk_warp_t* warp, float* target,
-                    bool is_float, int channels, bool is_bilinear) {
-  const brisk_image_t image = *source;
-  const brisk_size_t size = warp->size;
-  const brisk_affine_t map = warp->map;
-  const brisk_border_t border = warp->sampling.border;
-  const float fill = warp->sampling.fill;
-  const bool is_filled =
-      fill != 0 && (border == BRISK_BORDER_CONSTANT || border == BRISK_BORDER_SCIPY_CONSTANT);
+INLINE void warp_as(walk_t* walk, float* target, bool is_float, int channels) {
+  const brisk_image_t image = walk->image;
+  const brisk_sampling_t sampling = walk->warp.sampling;
   const int turns = channels == 1 && is_float ? image.channels : 1;
-  const axis_t across = make_axis(image.size.width, image.channels, border);
-  const axis_t down = make_axis(image.size.height, image.row_stride, border);
-  for (int row = 0; row < size.height; row++) {
-    const float row_x = (float)(map.x[1] * row + map.x[2]);
-    const float row_y = (float)(map.y[1] * row + map.y[2]);
-    for (int column = 0; column < size.width; column += PIXELS) {
-      floats_t columns = to_floats(lane_numbers() + column);
-      taps_t x = find_taps(columns * (float)map.x[0] + row_x, &across, border, is_bilinear);
-      taps_t y = find_taps(columns * (float)map.y[0] + row_y, &down, border, is_bilinear);
-      int count = size.width - column < PIXELS ? size.width - column : PIXELS;
+  footprint_t footprints[RUN];
+  for (int found = 0; (found = find_footprints(walk, footprints));) {
+    for (const footprint_t* at = footprints; at < footprints + found; at++) {
+      const int count = at->count;
       for (int turn = 0; turn < turns; turn++) {
         floats_t values[MOST_PACKED_CHANNELS];
-        sample((const char*)image.data + turn * sizeof(float), is_float, channels, is_bilinear, &x,
-               &y, values);
-        if (is_filled) add_fill(fill, &x, &y, channels, values);
+        const void* data = (const char*)image.data + turn * sizeof(float);
+        sample(data, is_float, channels, sampling, at, values);
+        add_fill(sampling, at, channels, values);
         if (turns == 1) write_pixels(values, channels, count, target);
-        for (int i = 0; turns > 1 && i < count; i++) target[i * turns + turn] = values[0][i];
+        if (turns > 1) write_channel(values[0], turns, count, target + turn);
       }
-      target += count * image.channels;
+      target += count * channels * turns;
     }
   }
 }
 
-INLINE void warp_by_layout(const brisk_image_t* source, const brisk_warp_t* warp, float* target,
-                           bool is_bilinear) {
-  if (source->is_float && source->channels == 3) {
-    warp_as(source, warp, target, true, 3, is_bilinear);
-  } else if (source->is_float) {
-    warp_as(source, warp, target, true, 1, is_bilinear);
-  } else if (source->channels == 1) {
-    warp_as(source, warp, target, false, 1, is_bilinear);
-  } else if (source->channels == 3) {
-    warp_as(source, warp, target, false, 3, is_bilinear);
-  } else {
-    warp_as(source, warp, target, false, 4, is_bilinear);
+enum { MOST_STRETCHED_WIDTH = 1024 };
+
+// Plain resizing of a colour photo, where most of the source's pixels count.
+static bool is_stretch(const brisk_image_t* source, const brisk_warp_t* warp) {
+  int64_t width = source->size.width;
+  return !source->is_float && source->channels == 3 && warp->map.x[1] == 0 && warp->map.y[0] == 0 &&
+         warp->sampling.is_bilinear && warp->sampling.border == BRISK_BORDER_NEAREST &&
+         width <= MOST_STRETCHED_WIDTH && warp->size.width <= MOST_STRETCHED_WIDTH &&
+         width <= 4 * warp->size.width;
+}
+
+// Blends two whole rows, and then two neighbours of the result with their channels in the lanes.
+static void stretch(const walk_t* walk, float* target) {
+  typedef float quad_t __attribute__((vector_size(16)));
+  const brisk_affine_t map = walk->warp.map;
+  const int width = walk->warp.size.width;
+  const int length = 3 * walk->image.size.width;
+  int32_t lefts[MOST_STRETCHED_WIDTH];
+  float fractions[MOST_STRETCHED_WIDTH];
+  for (int column = 0; column < width; column += PIXELS) {
+    floats_t at = to_floats(lane_numbers() + column) * (float)map.x[0] + (float)map.x[2];
+    taps_t x = find_taps(at, &walk->across, BRISK_BORDER_NEAREST, true);
+    memcpy(lefts + column, &x.offsets[0], sizeof(ints_t));
+    memcpy(fractions + column, &x.weights[1], sizeof(floats_t));
+  }
+  float blended[3 * MOST_STRETCHED_WIDTH + PIXELS] = {0};
+  for (int row = 0; row < walk->warp.size.height; row++) {
+    floats_t at = all((float)(map.y[1] * row + map.y[2]));
+    taps_t y = find_taps(at, &walk->down, BRISK_BORDER_NEAREST, true);
+    const uint8_t* upper = (const uint8_t*)walk->image.data + y.offsets[0][0];
+    const uint8_t* lower = (const uint8_t*)walk->image.data + y.offsets[1][0];
+    for (int i = 0; i < length; i += PIXELS) {
+      floats_t values = read_bytes(upper + i) * y.weights[0] + read_bytes(lower + i) * y.weights[1];
+      memcpy(blended + i, &values, sizeof values);
+    }
+    for (int column = 0; column < width; column++, target += 3) {
+      quad_t left;
+      quad_t right;
+      memcpy(&left, blended + lefts[column], sizeof left);
+      memcpy(&right, blended + lefts[column] + 3, sizeof right);
+      quad_t pixel = left + (right - left) * fractions[column];
+      // The fourth lane lands on the next pixel, which is written after it.
+      if (column + 1 < width) memcpy(target, &pixel, sizeof pixel);
+      if (column + 1 == width) memcpy(target, (float[]){pixel[0], pixel[1], pixel[2]}, 12);
+    }
   }
 }
 
 static void warp_image(const brisk_image_t* source, const brisk_warp_t* warp, float* target) {
-  if (warp->sampling.is_bilinear) {
-    warp_by_layout(source, warp, target, true);
+  const brisk_border_t border = warp->sampling.border;
+  walk_t walk = {.image = *source,
+                 .warp = *warp,
+                 .across = make_axis(source->size.width, source->channels, border),
+                 .down = make_axis(source->size.height, source->row_stride, border)};
+  if (is_stretch(source, warp)) {
+    stretch(&walk, target);
+  } else if (source->is_float && source->channels == 3) {
+    warp_as(&walk, target, true, 3);
+  } else if (source->is_float) {
+    warp_as(&walk, target, true, 1);
+  } else if (source->channels == 1) {
+    warp_as(&walk, target, false, 1);
+  } else if (source->channels == 3) {
+    warp_as(&walk, target, false, 3);
   } else {
-    warp_by_layout(source, warp, target, false);
+    warp_as(&walk, target, false, 4);
   }
 }
 

@@ -42,7 +42,6 @@ typedef struct {
 
 extern const brisk_image_kernels_t brisk_image_kernels_generic;
 extern const brisk_image_kernels_t brisk_image_kernels_avx2;
-extern const brisk_image_kernels_t brisk_image_kernels_avx512;
 
 // The best that this processor runs, but no better than `isa`, which is NULL or as in BRISK_ISA.
 const brisk_image_kernels_t* brisk_image_kernels(const char* isa);

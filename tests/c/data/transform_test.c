@@ -5,7 +5,7 @@
 #include "data/transform/recipe.h"
 #include "harness.h"
 
-static const char* const ISAS[] = {"generic", "avx2", "avx512"};
+static const char* const ISAS[] = {"generic", "avx2"};
 
 static brisk_size_t random_size(void) {
   return (brisk_size_t){(int)random_between(1, 9), (int)random_between(1, 35)};
@@ -69,7 +69,7 @@ static double plain_sample(const brisk_image_t* image, const brisk_sampling_t* s
 
 static void test_the_warp_agrees_with_a_plain_loop(void** state) {
   (void)state;
-  for (int round = 0; round < 300; round++) {
+  for (int round = 0; round < 1500; round++) {
     brisk_image_t image = random_image();
     brisk_warp_t warp = {.size = random_size(),
                          .sampling = {true, (brisk_border_t)(round % BRISK_BORDER_SCIPY_WRAP), 50}};
@@ -77,8 +77,9 @@ static void test_the_warp_agrees_with_a_plain_loop(void** state) {
       warp.map.x[i] = random_real(-2, 2);
       warp.map.y[i] = random_real(-2, 2);
     }
+    if (round % 3 == 0) warp.map.x[1] = warp.map.y[0] = 0;
     float* result = brisk_allocate(brisk_size_pixels(warp.size) * image.channels, sizeof(float));
-    brisk_image_kernels(ISAS[round % 3])->warp(&image, &warp, result);
+    brisk_image_kernels(ISAS[round % 2])->warp(&image, &warp, result);
     const float* next = result;
     for (int y = 0; y < warp.size.height; y++) {
       for (int x = 0; x < warp.size.width; x++) {
@@ -134,15 +135,15 @@ static void test_any_recipe_fills_its_target_with_the_same_bits_on_each_isa(void
     brisk_recipe_t recipe = random_recipe(image.channels, effects, round % 6);
     expect_ok(brisk_recipe_check(&recipe));
     size_t bytes = brisk_recipe_elements(&recipe) * sizeof(float);
-    float* results[3];
-    for (int i = 0; i < 3; i++) {
+    float* results[2];
+    for (int i = 0; i < 2; i++) {
       brisk_workbench_t bench = {.kernels = brisk_image_kernels(ISAS[i])};
       results[i] = memset(brisk_allocate(bytes, 1), i, bytes);
       expect_ok(brisk_recipe_follow(&recipe, round, &image, &bench, results[i]));
       brisk_workbench_release(&bench);
       assert_memory_equal(results[0], results[i], bytes);
     }
-    for (int i = 0; i < 3; i++) brisk_free(results[i]);
+    for (int i = 0; i < 2; i++) brisk_free(results[i]);
     brisk_free((void*)image.data);
   }
 }
