@@ -109,10 +109,11 @@ def test_an_image_and_its_mask_move_alike_for_one_seed():
     images = ImageDataGenerator(**moves, channel_shift_range=1e-3).flow(x, batch_size=4, seed=5)
     masks = ImageDataGenerator(**moves).flow(x[..., :1], batch_size=4, seed=5)
     seen = []
-    for image, mask, _ in zip(images, masks, range(6), strict=False):
+    for _, image, mask in zip(range(6), images, masks, strict=False):
         np.testing.assert_allclose(image[..., :1], mask, 0, 2e-3)
         seen.append(mask)
-    assert [len(mask) for mask in seen] == [4, 4, 1, 4, 4, 1]
+    masks.batch_size = 7
+    assert [len(mask) for mask in (*seen, next(masks))] == [4, 4, 1, 4, 4, 1, 7]
     assert not np.array_equal(seen[0], seen[3])
 
 

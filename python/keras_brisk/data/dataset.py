@@ -53,6 +53,10 @@ class Dataset(PyDataset):  # type: ignore[misc]
     def batch_size(self) -> int:
         return self._schedule.batch_size
 
+    @batch_size.setter
+    def batch_size(self, value: int) -> None:
+        self._schedule.batch_size = whole_number("batch_size", value)
+
     def __len__(self) -> int:
         """The number of batches."""
         return len(self._schedule)

@@ -15,7 +15,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 SLOW_READ_SECONDS = 500e-6
 BATCHES_AHEAD = 4
 _THREADS = 16
-_MOST_WAITING = 4096
 _MOST_BYTES = 1 << 22
 
 Extent = tuple[str | bytes, int, int]
@@ -52,5 +51,4 @@ class ReadAhead:
         return [batch for batch in wanted if batch not in self._started]
 
     def start(self, batch: int, extents: list[Extent]) -> None:
-        reads = [_threads().submit(_touch, *extent) for extent in extents[:_MOST_WAITING]]
-        self._started[batch] = reads
+        self._started[batch] = [_threads().submit(_touch, *extent) for extent in extents]

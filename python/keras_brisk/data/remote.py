@@ -61,10 +61,10 @@ class Remote:
                 reason = f"{type(cause).__name__}: {cause}".replace(self._url, self.name)
                 if _is_final(error):
                     kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
-                    raise kind(f"{self.name} cannot be read ({reason})") from error
+                    raise kind(f"{self.name} cannot be read ({reason})") from None
                 if (wait := next(waits, None)) is None:
                     attempts = len(RETRY_WAITS) + 1
-                    raise OSError(f"{self.name} failed {attempts} times ({reason})") from error
+                    raise OSError(f"{self.name} failed {attempts} times ({reason})") from None
             time.sleep(wait)
 
     def expand(self) -> list[Remote]:

@@ -44,8 +44,8 @@ class DatasetBatches(Batches):
     def peek(self) -> Any:
         return self._to_tensors(self._dataset._batch(self._dataset._pass, 0, ()))
 
-    def _layout(self) -> list[int | None]:
-        return [*super()._layout(), self._dataset._schedule.rows, self._dataset.batch_size]
+    def layout(self) -> list[int | None]:
+        return [*super().layout(), self._dataset._schedule.rows, self._dataset.batch_size]
 
     def _enter_pass(self, steps: int) -> None:
         self._pass, self._next = self._dataset._begin_pass(), steps
