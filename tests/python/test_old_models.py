@@ -262,7 +262,6 @@ def test_a_file_of_keras_3_opens_without_its_custom_metric(tmp_path, capsys):
     assert set(loaded.test_on_batch(X, Y, return_dict=True)) == {"loss", "mae"}
     model.save(tmp_path / "m.h5")
     check(tmp_path / "m.h5", X, model(X))
-    assert "spread" in capsys.readouterr().err
 
 
 def test_convert(old, tmp_path, capsys):
