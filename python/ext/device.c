@@ -221,7 +221,13 @@ static PyObject* run(PyObject* Py_UNUSED(module), PyObject* arguments) {
     PyThreadState* thread = PyEval_SaveThread();
     brisk_status_t status = brisk_step_loop_run(loop, &steps_done);
     PyEval_RestoreThread(thread);
-    ready = !raised(status);
+    // A failed check has changed nothing, so the next call meets it again, at its first step.
+    if (status && steps_done > 0 && brisk_status_code(status) == BRISK_CODE_OUT_OF_RANGE &&
+        !loop->call.program->device->finish) {
+      brisk_status_free(status);
+    } else {
+      ready = !raised(status);
+    }
   }
   give_back(&loan);
   return ready ? PyLong_FromLongLong(steps_done) : NULL;

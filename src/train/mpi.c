@@ -2,9 +2,12 @@
 
 #include <limits.h>
 
+#include "base/clock.h"
 #include "base/integers.h"
+#include "doctor/timesheet.h"
 
-static brisk_status_t status_of(int code) {
+static brisk_status_t outcome(double start, int code) {
+  brisk_timesheet_add(BRISK_TIME_ALL_REDUCE, brisk_clock_seconds() - start);
   if (code == 0) return BRISK_OK;
   return brisk_fail(BRISK_CODE_UNAVAILABLE, "lost touch with the other processes: MPI error %d",
                     code);
@@ -15,9 +18,10 @@ static brisk_status_t sum(const brisk_peers_t* peers, brisk_dtype_t dtype, const
   const brisk_mpi_t* mpi = (const brisk_mpi_t*)peers;
   for (int64_t done = 0; done < length; done += INT_MAX) {
     size_t offset = done * brisk_dtypes[dtype].size;
-    BRISK_TRY(status_of(mpi->all_reduce((const char*)terms + offset, (char*)sums + offset,
-                                        (int)brisk_min(length - done, INT_MAX), mpi->types[dtype],
-                                        mpi->sum, mpi->communicator)));
+    double start = brisk_clock_seconds();
+    BRISK_TRY(outcome(start, mpi->all_reduce((const char*)terms + offset, (char*)sums + offset,
+                                             (int)brisk_min(length - done, INT_MAX),
+                                             mpi->types[dtype], mpi->sum, mpi->communicator)));
   }
   return BRISK_OK;
 }
@@ -30,8 +34,9 @@ static brisk_status_t gather(const brisk_peers_t* peers, const void* own, void* 
                       INT_MAX);
   }
   brisk_mpi_handle_t byte = mpi->types[BRISK_UINT8];
-  return status_of(
-      mpi->all_gather(own, (int)bytes, byte, all, (int)bytes, byte, mpi->communicator));
+  double start = brisk_clock_seconds();
+  return outcome(start,
+                 mpi->all_gather(own, (int)bytes, byte, all, (int)bytes, byte, mpi->communicator));
 }
 
 void brisk_mpi_init(brisk_mpi_t* mpi, int rank, int count) {

@@ -1,0 +1,111 @@
+#define PY_SSIZE_T_CLEAN
+#include "base/host.h"
+#include "binding.h"
+#include "doctor/frozen.h"
+#include "doctor/layers.h"
+#include "doctor/timesheet.h"
+#include "passes/simplify.h"
+
+static PyObject* timesheet(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
+  return Py_BuildValue("ddd", brisk_timesheet_seconds(BRISK_TIME_RUNNING),
+                       brisk_timesheet_seconds(BRISK_TIME_TRANSFER),
+                       brisk_timesheet_seconds(BRISK_TIME_ALL_REDUCE));
+}
+
+static PyObject* available_memory(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
+  return PyLong_FromLongLong(brisk_host_available_memory());
+}
+
+static PyObject* graph_or_none(brisk_graph_t* graph) {
+  return graph ? from_graph(graph) : Py_NewRef(Py_None);
+}
+
+static PyObject* simplify(PyObject* Py_UNUSED(module), PyObject* capsule) {
+  brisk_graph_t* graph = NULL;
+  brisk_graph_t* simplified = NULL;
+  if (!to_graph(capsule, (void*)&graph) || raised(brisk_graph_simplify(graph, &simplified))) {
+    return NULL;
+  }
+  return from_graph(simplified);
+}
+
+// Takes over `item`, which may be NULL. On failure the list becomes NULL.
+static void append(PyObject** list, PyObject* item) {
+  if (!item || PyList_Append(*list, item) < 0) Py_CLEAR(*list);
+  Py_XDECREF(item);
+}
+
+static PyObject* types_of(const brisk_node_list_t* nodes) {
+  PyObject* list = PyList_New(0);
+  for (int i = 0; list && i < nodes->count; i++) append(&list, from_type(&nodes->at[i]->type));
+  return list;
+}
+
+static PyObject* signature(PyObject* Py_UNUSED(module), PyObject* capsule) {
+  brisk_graph_t* graph = NULL;
+  if (!to_graph(capsule, (void*)&graph)) return NULL;
+  return Py_BuildValue("NN", types_of(&graph->parameters), types_of(&graph->outputs));
+}
+
+static PyObject* layer_costs(PyObject* Py_UNUSED(module), PyObject* capsule) {
+  brisk_graph_t* graph = NULL;
+  if (!to_graph(capsule, (void*)&graph)) return NULL;
+  brisk_arena_t arena = {0};
+  brisk_layer_costs_t costs;
+  PyObject* list = raised(brisk_layer_costs(graph, &arena, &costs)) ? NULL : PyList_New(0);
+  for (int i = 0; list && i < costs.count; i++) {
+    const brisk_layer_cost_t* cost = &costs.at[i];
+    append(&list, Py_BuildValue("sddddddL", cost->label, cost->flops, cost->bytes, cost->kernels,
+                                cost->product_flops, cost->padded_flops, cost->trimmed_flops,
+                                (long long)cost->odd_size));
+  }
+  brisk_arena_release(&arena);
+  return list;
+}
+
+static PyObject* layer_alone(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  brisk_graph_t* graph = NULL;
+  const char* label = NULL;
+  brisk_graph_t* layer = NULL;
+  if (!PyArg_ParseTuple(arguments, "O&s", to_graph, &graph, &label) ||
+      raised(brisk_layer_alone(graph, label, &layer))) {
+    return NULL;
+  }
+  return graph_or_none(layer);
+}
+
+static PyObject* split_frozen(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  brisk_graph_t* graph = NULL;
+  const char* numbers = NULL;
+  Py_ssize_t count = 0;
+  long long rows = 0;
+  if (!PyArg_ParseTuple(arguments, "O&y#L", to_graph, &graph, &numbers, &count, &rows)) return NULL;
+  if (count != graph->parameters.count) {
+    return PyErr_Format(PyExc_ValueError, "each parameter needs a role");
+  }
+  brisk_role_t* roles = allocate(count, sizeof *roles + 2 * sizeof(bool));
+  if (!roles) return NULL;
+  for (Py_ssize_t i = 0; i < count; i++) roles[i] = (brisk_role_t)numbers[i];
+  bool* uses = (bool*)(roles + count);
+  brisk_frozen_split_t split = {.frozen_uses = uses, .rest_uses = uses + count};
+  PyObject* result = NULL;
+  if (!raised(brisk_split_frozen(graph, roles, rows, &split))) {
+    result = Py_BuildValue("NNy#y#dddzN", graph_or_none(split.frozen), graph_or_none(split.rest),
+                           split.frozen_uses, count, split.rest_uses, count, split.flops,
+                           split.frozen_flops, split.blocked_flops, split.obstacle,
+                           PyBool_FromLong(split.is_obstacle_random));
+  }
+  PyMem_Free(roles);
+  return result;
+}
+
+PyMethodDef doctor_functions[] = {
+    {"timesheet", timesheet, METH_NOARGS, NULL},
+    {"available_memory", available_memory, METH_NOARGS, NULL},
+    {"simplify", simplify, METH_O, NULL},
+    {"signature", signature, METH_O, NULL},
+    {"layer_costs", layer_costs, METH_O, NULL},
+    {"layer_alone", layer_alone, METH_VARARGS, NULL},
+    {"split_frozen", split_frozen, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
