@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +17,6 @@ from keras.src.utils.traceback_utils import filter_traceback
 
 from keras_brisk.engine.device import finish
 from keras_brisk.messages import say_once
-from keras_brisk.patches.old_optimizers import refuse_foreign
 from keras_brisk.src.conversion import convert_to_numpy
 from keras_brisk.src.distribution import processes, replicas
 from keras_brisk.src.distribution.replicas import Replicas, in_step
@@ -43,12 +41,6 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         self.test_function: Step | None = None
         self.predict_function: Step | None = None
         self._distribution = replicas.current()
-
-    @functools.wraps(BaseTrainer.compile)
-    def compile(self, optimizer: Any = "rmsprop", *args: Any, **kwargs: Any) -> None:
-        refuse_foreign(optimizer)
-        super().compile(optimizer, *args, **kwargs)
-        self._distribution = replicas.current() or self._distribution
 
     def _forward(self, x: Any, training: bool) -> Any:
         model: Callable[..., Any] = self
