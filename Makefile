@@ -1,6 +1,6 @@
 # Each target does all of its own set-up. CONTRIBUTING.md says what they are for.
 .PHONY: demo test test-c test-python test-install test-jobs test-neon test-avx512 conformance \
-        test-accelerator test-data bench-input lint format bench lib install wheel clean
+        test-accelerator test-data soak lint format bench bench-input clinic lib install wheel clean
 .NOTPARALLEL:
 
 BIN := .venv/bin
@@ -14,6 +14,8 @@ PACKAGE_FILES := pyproject.toml meson.build $(shell find include python src -not
 MESON_SETUP = meson setup --reconfigure -Dwerror=true
 WITH_PLUGIN = BRISK_HOST_DEVICES=3 \
   BRISK_TEST_PLUGIN=$$(find $(CURDIR)/.venv/lib -name xla_cpu_pjrt.so)
+SANITIZED_SETUP = $(MESON_SETUP) build/sanitized -Dtests=true -Doptimization=1 \
+  -Db_sanitize=address,undefined -Dc_args='-g1 -fno-sanitize-recover=all' >/dev/null
 
 demo: .venv/has-brisk dataset
 	$(BIN)/brisk demo
@@ -22,8 +24,7 @@ test: test-c test-python
 
 test-c: .venv/has-tools lib
 	tools/need-packages libcmocka-dev
-	$(MESON_SETUP) build/sanitized -Dtests=true -Doptimization=1 -Db_sanitize=address,undefined \
-	  -Dc_args='-g1 -fno-sanitize-recover=all' >/dev/null
+	$(SANITIZED_SETUP)
 	$(WITH_PLUGIN) meson test -C build/sanitized --print-errorlogs
 	tools/check-library build/lib
 
@@ -50,6 +51,16 @@ test-data: $(PEERS)/has-brisk
 	tools/check-data-pipeline
 	$(PEERS)/bin/pip install --quiet aiohttp fsspec gcsfs pillow pytest
 	$(PEERS)/bin/pytest -m slow tests/python/test_data_records.py tests/python/test_data_tensorflow.py
+
+THREADED_TESTS := base control_flow cpu_passes data_loader faults kept_weights shard step_loop
+soak: .venv/has-brisk .venv/has-tools
+	tools/need-packages libcmocka-dev
+	$(BIN)/pytest -s tests/soak
+	$(SANITIZED_SETUP)
+	meson test -C build/sanitized fuzz --test-args 20000 --timeout-multiplier 5 --print-errorlogs
+	$(MESON_SETUP) build/threads -Dtests=true -Doptimization=1 -Db_sanitize=thread >/dev/null
+	TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' meson test -C build/threads --wrapper 'setarch -R' \
+	  --timeout-multiplier 10 --print-errorlogs $(THREADED_TESTS)
 
 test-neon: .venv/made
 	tools/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
@@ -90,6 +101,9 @@ bench: $(PEERS)/has-brisk lib
 bench-input: $(PEERS)/has-brisk
 	$(if $(PHOTOS),,$(error Give a folder of classes of JPEGs: make bench-input PHOTOS=DIR))
 	$(PEERS)/bin/python bench/input_run.py '$(PHOTOS)' $(JOBS)
+
+clinic: .venv/has-brisk .venv/has-tools
+	$(BIN)/python bench/clinic.py $(CASES)
 
 lib: .venv/made
 	$(MESON_SETUP) build/lib --prefix '$(PREFIX)' >/dev/null

@@ -1,5 +1,6 @@
 subdir('cpu')
 subdir('data')
+subdir('doctor')
 subdir('pjrt')
 
 engine = static_library(
@@ -50,6 +51,7 @@ engine = static_library(
   ),
   cpu_sources,
   data_sources,
+  doctor_sources,
   pjrt_sources,
   link_whole: [kernels, data_kernels],
   dependencies: [system_libraries, dependency('dl'), data_libraries],

@@ -53,7 +53,8 @@ BRISK_API brisk_value_t brisk_graph_apply(brisk_graph_t* graph, brisk_op_t op,
                                           const brisk_ints_t* attributes, int attribute_count);
 
 // Adds an op that has a body. The graph shares `body`, which can no longer be changed, and which
-// the caller may destroy at any time. Bodies nest at most 32 deep.
+// the caller may destroy at any time. Bodies nest at most 32 deep, and those within `body` have at
+// most 2^20 ops in all, counting a shared one at each use.
 BRISK_API brisk_value_t brisk_graph_apply_body(brisk_graph_t* graph, brisk_op_t op,
                                                brisk_graph_t* body, const brisk_value_t* inputs,
                                                int input_count, const brisk_ints_t* attributes,

@@ -15,6 +15,7 @@
 extern PyMethodDef graph_functions[];
 extern PyMethodDef opening_functions[];
 extern PyMethodDef device_functions[];
+extern PyMethodDef doctor_functions[];
 bool add_data_functions(PyObject* module);
 
 // Consumes the status. True if it was a failure, which is then the current Python exception.
@@ -29,6 +30,9 @@ int to_device(PyObject* capsule, void* device);
 int read_ints(PyObject* sequence, int64_t* values);
 
 PyObject* from_type(const brisk_type_t* type);
+
+// Takes over the graph, also on failure.
+PyObject* from_graph(brisk_graph_t* graph);
 
 // Zeroed, for PyMem_Free. NULL with an exception on failure.
 void* allocate(Py_ssize_t count, size_t size);

@@ -11,12 +11,15 @@ static void destroy_graph(PyObject* capsule) {
   brisk_graph_destroy(PyCapsule_GetPointer(capsule, GRAPH_CAPSULE));
 }
 
-static PyObject* new_graph(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
-  brisk_graph_t* graph = NULL;
-  if (raised(brisk_graph_create(&graph))) return NULL;
+PyObject* from_graph(brisk_graph_t* graph) {
   PyObject* capsule = PyCapsule_New(graph, GRAPH_CAPSULE, destroy_graph);
   if (!capsule) brisk_graph_destroy(graph);
   return capsule;
+}
+
+static PyObject* new_graph(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
+  brisk_graph_t* graph = NULL;
+  return raised(brisk_graph_create(&graph)) ? NULL : from_graph(graph);
 }
 
 static PyObject* value_or_error(brisk_graph_t* graph, brisk_value_t value) {

@@ -21,6 +21,7 @@ _HOMES = {
     "load_model": "legacy",
     "quantize": "quantization",
     "quantize_aware": "quantization",
+    "report": "doctor.report",
     "value_and_grad": "src.transforms",
 }
 

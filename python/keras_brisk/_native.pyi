@@ -76,6 +76,22 @@ def run(
 def finish(device: Device, /) -> None:
     """Waits for the runs so far, and raises what went wrong in them."""
 
+def timesheet() -> tuple[float, float, float]:
+    """The seconds of this process in runs, and of those in transfer and in all-reduce."""
+
+def available_memory() -> int: ...
+def simplify(graph: Graph, /) -> Graph: ...
+def signature(graph: Graph, /) -> tuple[list[Type], list[Type]]:
+    """The types of its parameters, and of its outputs."""
+
+def layer_costs(graph: Graph, /) -> list[tuple[str, float, float, float, float, float, float, int]]:
+    """This and the next two take a simplified graph. src/doctor has the meanings, in this order."""
+
+def layer_alone(graph: Graph, label: str, /) -> Graph | None: ...
+def split_frozen(
+    graph: Graph, roles: bytes, rows: int, /
+) -> tuple[Graph | None, Graph | None, bytes, bytes, float, float, float, str | None, bool]: ...
+
 # The input pipeline. keras_brisk/data/recipe.py has the tuples, and sources.py the samples.
 def image_format(start: bytes, /) -> str | None: ...
 def decode_image(data: Any, reading: tuple[Any, ...], /) -> tuple[bytearray, int, int, int]:

@@ -111,6 +111,7 @@ brisk_value_t brisk_graph_append(brisk_graph_t* graph, const brisk_node_t* draft
   if (node->body) {
     node->body->is_body = true;
     node->body->sharers++;
+    graph->nested_ops += node->body->nodes.count + node->body->nested_ops;
     if (graph->depth <= node->body->depth) graph->depth = node->body->depth + 1;
   }
   if (is_parameter) {

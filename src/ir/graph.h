@@ -24,11 +24,12 @@ struct brisk_graph {
   const char* label;
   brisk_status_t status;
   int depth;             // of the bodies nested in it
+  int64_t nested_ops;    // in those bodies, counted once for each use
   _Atomic bool is_body;  // of some node, and so frozen
   _Atomic int sharers;   // nodes that have it as their body, plus its creator
 };
 
-enum { BRISK_MAX_DEPTH = 32 };
+enum { BRISK_MAX_DEPTH = 32, BRISK_MAX_NESTED_OPS = 1 << 20 };
 
 // Keeps `status` as the graph's error, unless it has one already. BRISK_OK changes nothing.
 // Gives BRISK_NO_VALUE.

@@ -18,6 +18,8 @@ brisk_status_t brisk_type_stack(const brisk_type_t* slice, int64_t length, brisk
 static brisk_status_t check_inputs(const brisk_node_t* node, int64_t sequences, int64_t length) {
   const brisk_graph_t* body = node->body;
   BRISK_REQUIRE(body->depth < BRISK_MAX_DEPTH, "bodies nest at most %d deep", BRISK_MAX_DEPTH);
+  BRISK_REQUIRE(body->nested_ops <= BRISK_MAX_NESTED_OPS,
+                "the bodies within a body have at most %d ops in all", BRISK_MAX_NESTED_OPS);
   BRISK_REQUIRE(body->parameters.count == node->input_count, "the body takes %d inputs",
                 body->parameters.count);
   for (int i = 0; i < node->input_count; i++) {

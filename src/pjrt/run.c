@@ -1,5 +1,7 @@
 // Dispatching a program. Its updated arguments are donated, so state stays in place on the chips.
 #include "base/allocator.h"
+#include "base/clock.h"
+#include "doctor/timesheet.h"
 #include "pjrt/client.h"
 
 // The arguments of all replicas lie one replica after another, and so do their results.
@@ -150,7 +152,9 @@ static brisk_status_t run_locked(const dispatch_t* dispatch) {
   if (device->unreported || (device->unverified != program && updates_state(dispatch))) {
     BRISK_TRY(brisk_pjrt_verify(device));
   }
+  double start = brisk_clock_seconds();
   BRISK_TRY(send_arguments(dispatch));
+  brisk_timesheet_add(BRISK_TIME_TRANSFER, brisk_clock_seconds() - start);
   BRISK_TRY(program->has_run ? run_again(dispatch) : run_first_time(dispatch));
   keep_results(dispatch);
   if (!program->fault) return BRISK_OK;
