@@ -2,14 +2,17 @@
 
 #include "cpu/kernels/narrow.h"
 
-// About a tile ahead. In these loops, float32 stands for every dtype of 4 bytes.
-enum { PREFETCHED_ELEMENTS = 2048 };
+// A run is a cache line of 16-bit floats, and prefetches one about a tile ahead.
+enum { RUN_LANES = 32, PREFETCHED_ELEMENTS = 2048 };
 
+ALWAYS_INLINE void prefetch(brisk_dtype_t dtype, const void* data, int64_t index) {
+  __builtin_prefetch((const char*)data + (index + PREFETCHED_ELEMENTS) * narrow_size(dtype));
+}
+
+// In these loops, float32 stands for every dtype of 4 bytes.
 ALWAYS_INLINE vfloat load(brisk_dtype_t dtype, const void* data, int64_t index, int count) {
   if (dtype == BRISK_FLOAT32) return vload_up_to((const float*)data + index, count);
-  const char* source = (const char*)data + index * narrow_size(dtype);
-  if (count == LANES) __builtin_prefetch(source + PREFETCHED_ELEMENTS * narrow_size(dtype));
-  return vload_narrow(dtype, source, count);
+  return vload_narrow(dtype, (const char*)data + index * narrow_size(dtype), count);
 }
 
 ALWAYS_INLINE int32_t load_one(brisk_dtype_t dtype, const void* data, int64_t index) {
@@ -32,6 +35,12 @@ ALWAYS_INLINE void stage_rows(brisk_dtype_t dtype, brisk_patch_t patch, float* l
       vfloat element = (vfloat)((vint){0} + load_one(dtype, patch.data, start));
       for (; i < patch.columns; i += LANES) vstore(lanes + i, element);
     } else if (patch.column_stride == 1) {
+      for (; dtype != BRISK_FLOAT32 && i + RUN_LANES <= patch.columns; i += RUN_LANES) {
+        prefetch(dtype, patch.data, start + i);
+        UNROLL for (int j = 0; j < RUN_LANES; j += LANES) {
+          vstore(lanes + i + j, load(dtype, patch.data, start + i + j, LANES));
+        }
+      }
       for (; i + LANES <= patch.columns; i += LANES) {
         vstore(lanes + i, load(dtype, patch.data, start + i, LANES));
       }
@@ -58,11 +67,19 @@ void ISA_SYMBOL(brisk_stage)(const brisk_patch_t* patch, float* lanes) {
 }
 
 ALWAYS_INLINE void store_as(brisk_dtype_t dtype, const float* lanes, int64_t count, char* target) {
-  for (; count >= LANES; count -= LANES, lanes += LANES, target += LANES * narrow_size(dtype)) {
-    __builtin_prefetch(target + PREFETCHED_ELEMENTS * narrow_size(dtype));
-    vstore_narrow(dtype, target, vload(lanes), LANES);
+  const int64_t size = narrow_size(dtype);
+  int64_t i = 0;
+  for (; i + RUN_LANES <= count; i += RUN_LANES) {
+    prefetch(dtype, target, i);
+    UNROLL for (int j = 0; j < RUN_LANES; j += LANES) {
+      vstore_narrow(dtype, target + (i + j) * size, vload(lanes + i + j), LANES);
+    }
   }
-  if (count > 0) vstore_narrow(dtype, target, vload_first(lanes, (int)count), (int)count);
+  for (; i + LANES <= count; i += LANES) {
+    vstore_narrow(dtype, target + i * size, vload(lanes + i), LANES);
+  }
+  int rest = (int)(count - i);
+  if (rest) vstore_narrow(dtype, target + i * size, vload_first(lanes + i, rest), rest);
 }
 
 void ISA_SYMBOL(brisk_store_narrow)(brisk_dtype_t dtype, const float* lanes, int64_t count,
