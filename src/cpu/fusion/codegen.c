@@ -31,7 +31,7 @@ typedef struct {
 
 static int add_slot(generator_t* generator, brisk_slot_role_t role, const brisk_node_t* node) {
   brisk_loop_code_t* code = generator->code;
-  code->slots[code->slot_count] = (brisk_slot_use_t){role, node, code->instruction_count, 0};
+  code->slots[code->slot_count] = (brisk_slot_use_t){role, node, code->instruction_count, 0, false};
   return code->slot_count++;
 }
 
@@ -83,6 +83,7 @@ static void to_accumulator(generator_t* generator, term_t* term);
 static int to_slot(generator_t* generator, term_t* term) {
   if (term->slot == NO_SLOT) to_accumulator(generator, term);
   if (term->slot == NO_SLOT) term->slot = store(generator, BRISK_SLOT_TEMPORARY, term);
+  generator->code->slots[term->slot].is_operand = true;
   return term->slot;
 }
 

@@ -20,6 +20,7 @@ typedef struct {
   const brisk_node_t* node;  // whose elements it holds
   int first_write;           // as instruction numbers
   int last_read;
+  bool is_operand;  // of an op, and not only loaded or stored
 } brisk_slot_use_t;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "base/integers.h"
 #include "cpu/fusion/loop.h"
 #include "cpu/fusion/opcodes.h"
+#include "cpu/narrow.h"
 #include "ir/op_table.h"
 #include "ir/scalar.h"
 #include "ir/type.h"
@@ -51,14 +52,36 @@ static brisk_tiling_t choose_tiling(const brisk_layout_t* layouts, int count) {
   return brisk_tiling_make(layout, rows, columns);
 }
 
-static void choose_staging(const brisk_tiling_t* tiling, brisk_loop_slot_t* slot) {
+// 16-bit floats can go straight to and from the accumulator, but cannot be an op's second operand.
+static bool try_to_move_directly(brisk_loop_code_t* code, int slot) {
+  brisk_dtype_t dtype = code->slots[slot].node->type.dtype;
+  if (!brisk_dtype_is_half(dtype) || code->slots[slot].is_operand) return false;
+  for (int i = 0; i < code->instruction_count; i++) {
+    uint8_t* opcode = &code->instructions[i].opcode;
+    if (code->instructions[i].slot != slot) continue;
+    if (*opcode == BRISK_LANE_LOAD) {
+      *opcode = dtype == BRISK_FLOAT16 ? BRISK_LANE_LOAD_FLOAT16 : BRISK_LANE_LOAD_BFLOAT16;
+    } else if (*opcode == BRISK_LANE_STORE) {
+      *opcode = dtype == BRISK_FLOAT16 ? BRISK_LANE_STORE_FLOAT16 : BRISK_LANE_STORE_BFLOAT16;
+    }
+  }
+  return true;
+}
+
+static void choose_staging(brisk_loop_code_t* code, brisk_loop_t* loop, int index) {
+  const brisk_tiling_t* tiling = &loop->tiling;
+  brisk_loop_slot_t* slot = &loop->slots[index];
   if (slot->role == BRISK_SLOT_TEMPORARY) slot->pace = BRISK_PACE_STILL;
   if (!slot->layout) return;
   int64_t row_stride = slot->layout->strides[slot->layout->rank - 2];
   int64_t column_stride = slot->layout->strides[slot->layout->rank - 1];
   bool one_row = tiling->rows == 1;
-  slot->is_direct = brisk_dtypes[slot->dtype].size == sizeof(float) && column_stride == 1 &&
-                    (one_row || row_stride == tiling->columns);
+  bool is_consecutive = column_stride == 1 && (one_row || row_stride == tiling->columns);
+  slot->is_direct = is_consecutive && brisk_dtypes[slot->dtype].size == sizeof(float);
+  if (is_consecutive && try_to_move_directly(code, index)) {
+    slot->is_direct = true;
+    slot->pace = BRISK_PACE_STILL;
+  }
   if (slot->is_direct || slot->role == BRISK_SLOT_OUTPUT) return;
   if (column_stride == 0 && (one_row || row_stride == 0)) {
     slot->pace = BRISK_PACE_STILL;
@@ -178,8 +201,6 @@ brisk_status_t brisk_plan_loop(const brisk_planner_t* planner, const brisk_sched
   brisk_layout_t* layouts = brisk_arena_allocate(arena, code.slot_count + 1, sizeof *layouts);
   brisk_loop_t loop = {
       .kernels = planner->isa->lanes,
-      .instructions = brisk_arena_copy(arena, code.instructions, code.instruction_count,
-                                       sizeof(brisk_instruction_t)),
       .slot_count = code.slot_count,
       .slots = brisk_arena_allocate(arena, code.slot_count, sizeof(brisk_loop_slot_t)),
       .fold_count = code.fold_count,
@@ -188,7 +209,7 @@ brisk_status_t brisk_plan_loop(const brisk_planner_t* planner, const brisk_sched
   *step = (brisk_step_t){.run = brisk_loop_run,
                          .accesses = brisk_arena_allocate(arena, code.slot_count + code.fold_count,
                                                           sizeof(brisk_access_t))};
-  if (!layouts || !loop.instructions || !loop.slots || !loop.folds || !step->accesses) {
+  if (!layouts || !loop.slots || !loop.folds || !step->accesses) {
     return brisk_out_of_memory("a program's steps");
   }
 
@@ -198,13 +219,15 @@ brisk_status_t brisk_plan_loop(const brisk_planner_t* planner, const brisk_sched
   choose_tasks(&code, &loop);
   for (int i = 0; i < loop.slot_count; i++) {
     brisk_loop_slot_t* slot = &loop.slots[i];
-    choose_staging(&loop.tiling, slot);
+    choose_staging(&code, &loop, i);
     if (slot->is_direct) continue;
     slot->scratch = loop.thread_lanes;
     loop.thread_lanes += scratch_lanes(&loop.tiling, slot);
   }
   int threads = loop.task_count > 1 ? planner->threads : 1;
   step->scratch_bytes = (loop.partial_lanes + threads * loop.thread_lanes) * sizeof(float);
+  loop.instructions = brisk_arena_copy(arena, code.instructions, code.instruction_count,
+                                       sizeof(brisk_instruction_t));
   step->plan = brisk_arena_copy(arena, &loop, 1, sizeof loop);
-  return step->plan ? BRISK_OK : brisk_out_of_memory("a program's steps");
+  return loop.instructions && step->plan ? BRISK_OK : brisk_out_of_memory("a program's steps");
 }

@@ -65,7 +65,8 @@ static void run_tile(const job_t* job, int64_t task, const brisk_tile_t* tile, b
     if (!slot->layout) continue;
     int64_t place = brisk_layout_place_of_tile(slot->layout, tile);
     if (slot->is_direct) {
-      slots[i].data = (float*)job->data[slot->access] + place;
+      int64_t offset = place * (int64_t)brisk_dtypes[slot->dtype].size;
+      slots[i].data = (void*)((char*)job->data[slot->access] + offset);
     } else if (slot->role == BRISK_SLOT_OUTPUT) {
       has_narrow_outputs = true;
       staged[i].place = place;

@@ -89,6 +89,12 @@ typedef enum {
   BRISK_LANE_FLOAT_TO_INT8,
   BRISK_LANE_ROUND_TO_FLOAT16,
   BRISK_LANE_ROUND_TO_BFLOAT16,
+
+  // For a slot that is a stream of 16-bit floats. Its pace is STILL, and these find their place.
+  BRISK_LANE_LOAD_FLOAT16,
+  BRISK_LANE_LOAD_BFLOAT16,
+  BRISK_LANE_STORE_FLOAT16,
+  BRISK_LANE_STORE_BFLOAT16,
 } brisk_opcode_t;
 
 typedef struct {

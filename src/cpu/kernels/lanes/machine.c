@@ -22,6 +22,24 @@ enum { LINE_LANES = 16, PREFETCH_LANES = 1024 };
 #define READ(data) (vectors == 1 ? vload_up_to(data, count) : vload((data) + i * LANES))
 #define B READ(slot)
 
+ALWAYS_INLINE void move_halves(brisk_dtype_t dtype, bool stores, uint16_t* halves,
+                               vfloat* accumulator, int vectors, int count) {
+  UNROLL for (int64_t i = 0; i < vectors; i++) {
+    uint16_t* place = halves + i * LANES;
+    if (i * LANES % (2 * LINE_LANES) == 0) __builtin_prefetch(place + 2 * PREFETCH_LANES);
+    if (stores) {
+      vstore_narrow(dtype, place, accumulator[i], vectors == 1 ? count : LANES);
+    } else {
+      accumulator[i] = vload_narrow(dtype, place, vectors == 1 ? count : LANES);
+    }
+  }
+}
+
+#define MOVE_HALVES(dtype, stores)                                                              \
+  move_halves(dtype, stores, (uint16_t*)slot + starts[BRISK_PACE_STREAM], accumulator, vectors, \
+              count);                                                                           \
+  break
+
 // Either whole vectors, or one vector of which `count` lanes exist.
 ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t* slots,
                              const int64_t* starts, int vectors, int count) {
@@ -117,6 +135,11 @@ ALWAYS_INLINE void run_chunk(const brisk_instruction_t* next, const brisk_slot_t
       case BRISK_LANE_FLOAT_TO_INT8: EACH(vtruncate_to_int8(a));
       case BRISK_LANE_ROUND_TO_FLOAT16: EACH(vfrom_float16(vto_float16(a)));
       case BRISK_LANE_ROUND_TO_BFLOAT16: EACH(vround_to_bfloat16(a));
+
+      case BRISK_LANE_LOAD_FLOAT16: MOVE_HALVES(BRISK_FLOAT16, false);
+      case BRISK_LANE_LOAD_BFLOAT16: MOVE_HALVES(BRISK_BFLOAT16, false);
+      case BRISK_LANE_STORE_FLOAT16: MOVE_HALVES(BRISK_FLOAT16, true);
+      case BRISK_LANE_STORE_BFLOAT16: MOVE_HALVES(BRISK_BFLOAT16, true);
       default: __builtin_unreachable();
     }
   }
