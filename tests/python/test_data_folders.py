@@ -124,6 +124,11 @@ def test_numbers_that_sort_as_text_are_mentioned(tmp_path, capsys, names, times)
     assert capsys.readouterr().err.count("'10' is 1") == times
 
 
+def test_classes_that_look_alike_are_mentioned(tmp_path, capsys):
+    image_dataset_from_directory(make_folder(tmp_path, ["cat", "cat ", "\xe9", "e\u0301", "e"], 1))
+    assert capsys.readouterr().err.count("look alike") == 2
+
+
 def spoil(folder):
     make_folder(folder)
     write(folder / "cat" / "1.png", (folder / "cat" / "1.png").read_bytes()[:99])

@@ -90,7 +90,7 @@ def _open_folder(
     if shards:
         return _open_shards(shards, options, reading, progress)
     classes = folders.list_classes(folder)
-    folders.remark_on_order(classes, "class_names")
+    folders.remark_on_classes(classes, "class_names")
     parts = (os.path.relpath(path, folder).partition(os.sep) for path in paths)
     labels = [first if rest else "(in no folder)" for first, _, rest in parts] if classes else []
     classes += sorted(set(labels) - set(classes))

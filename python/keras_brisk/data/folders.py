@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -70,8 +71,15 @@ def _by_value(name: str) -> list[tuple[int, str]]:
     return [(int(digits or -1), text) for digits, text in re.findall(r"([0-9]+)|([^0-9]+)", name)]
 
 
-def remark_on_order(names: list[str], argument: str) -> None:
-    """For names that were sorted as text. Only those alike but for their numbers can mislead."""
+def remark_on_classes(names: list[str], argument: str) -> None:
+    """For names that were found in the data, and sorted as text."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (
+            other := spellings.setdefault(unicodedata.normalize("NFC", name.strip()), name)
+        ) != name:
+            say_once(f"{other!a} and {name!a} look alike, but count as two classes.")
+    # Only the order of names that are alike but for their numbers can mislead.
     if len({re.sub(r"[0-9]+", "0", name) for name in names}) > 1:
         return
     if names != sorted(names, key=_by_value):
@@ -90,7 +98,7 @@ def choose_classes(folder: str, wanted: Any, argument: str) -> list[str]:
     """`wanted` is None, or the user's own order, from the argument of that name."""
     found = list_classes(folder)
     if wanted is None or not len(wanted):
-        remark_on_order(found, argument)
+        remark_on_classes(found, argument)
         return found
     names = [str(name) for name in wanted]
     if len(set(names)) < len(names):

@@ -38,9 +38,9 @@ typedef struct {
 
 typedef struct {
   brisk_effect_kind_t kind;
+  bool is_tied;  // ZOOM: y is x. SHEAR: one coin changes the signs of both.
   brisk_amount_t x;
   brisk_amount_t y;
-  bool is_tied;  // ZOOM: y is x. SHEAR: one coin changes the signs of both.
 
   double pivot_x;
   double pivot_y;

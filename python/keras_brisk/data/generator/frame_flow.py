@@ -60,7 +60,7 @@ def _classify(values: list[Any], wanted: Any) -> tuple[list[Any], list[Any]]:
     """The names of the classes, and each row's class or list of them. None if it has no class."""
     if wanted is None or not len(wanted):
         names = sorted({name for v in values for name in ([v] if isinstance(v, str) else v)})
-        folders.remark_on_order(names, "classes")
+        folders.remark_on_classes(names, "classes")
         wanted = None
     else:
         names = list(dict.fromkeys(wanted))
