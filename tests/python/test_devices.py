@@ -1,4 +1,4 @@
-"""Finding devices, on machines that are mocked, and loading plugins that are not what they should be."""
+"""Finding devices on mocked machines, and loading plugins that are not what they should be."""
 
 import subprocess
 
