@@ -137,5 +137,6 @@ $(PEERS)/has-peers: bench/requirements.txt $(PEERS)/made | .venv/made
 $(PEERS)/has-brisk: $(PEERS)/has-peers
 
 .venv/has-brisk $(PEERS)/has-brisk: %/has-brisk: %/made $(PACKAGE_FILES)
-	$*/bin/pip install --quiet --no-build-isolation --config-settings=build-dir=$*/brisk-build .
+	$*/bin/pip install --quiet --no-build-isolation --config-settings=build-dir=$*/brisk-build \
+	  --config-settings=setup-args=-Dwerror=true .
 	touch $@

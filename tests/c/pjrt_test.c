@@ -97,6 +97,8 @@ static void test_16_bit_sums_accumulate_in_32(void** state) {
   trial_t trial = trial_begin();
   brisk_value_t ones = integer_input(&trial, TYPE(BRISK_BFLOAT16, 1024), 1, 1);
   output(&trial, brisk_build(trial.graph, BRISK_OP_REDUCE_SUM, ones, BRISK_INTS(0)));
+  brisk_value_t hits[] = {ones, integer_input(&trial, TYPE(BRISK_INT32, 1024, 1), 0, 0), ones};
+  output(&trial, brisk_graph_apply(trial.graph, BRISK_OP_SCATTER_ADD, hits, 3, NULL, 0));
   brisk_ints_t axes[] = {BRISK_NO_INTS, BRISK_NO_INTS, BRISK_INTS(0), BRISK_INTS(0)};
   output(&trial,
          brisk_graph_apply(trial.graph, BRISK_OP_DOT, (brisk_value_t[]){ones, ones}, 2, axes, 4));

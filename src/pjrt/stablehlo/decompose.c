@@ -60,12 +60,8 @@ static bool accumulates_in_16_bits(const brisk_node_t* node) {
   brisk_op_t op = node->op;
   return (node->type.dtype == BRISK_FLOAT16 || node->type.dtype == BRISK_BFLOAT16) &&
          (op == BRISK_OP_REDUCE_SUM || op == BRISK_OP_REDUCE_PROD || op == BRISK_OP_CUMSUM ||
-          op == BRISK_OP_WINDOW_SUM || op == BRISK_OP_WINDOW_SUM_GRAD);
-}
-
-static brisk_value_t in_float32(brisk_graph_t* graph, const brisk_node_t* node) {
-  brisk_value_t x = brisk_build_convert(graph, node->inputs[0]->value, BRISK_FLOAT32);
-  return brisk_build_convert(graph, brisk_graph_append_like(graph, node, &x), node->type.dtype);
+          op == BRISK_OP_WINDOW_SUM || op == BRISK_OP_WINDOW_SUM_GRAD ||
+          op == BRISK_OP_SCATTER_ADD || op == BRISK_OP_SCATTER_MUL);
 }
 
 static brisk_value_t with_decomposed_body(brisk_graph_t* graph, const brisk_node_t* node) {
@@ -85,6 +81,7 @@ static bool has_empty_input(const brisk_node_t* node) {
 }
 
 static brisk_value_t decompose_by_op(brisk_graph_t* graph, const brisk_node_t* node) {
+  if (brisk_node_family(node) == BRISK_FAMILY_SCATTER) return brisk_decompose_scatter(graph, node);
   brisk_value_t x = node->input_count ? node->inputs[0]->value : BRISK_NO_VALUE;
   switch (node->op) {
     case BRISK_OP_RANDOM_BITS: return brisk_decompose_random_bits(graph, node);
@@ -105,12 +102,25 @@ static brisk_value_t decompose_by_op(brisk_graph_t* graph, const brisk_node_t* n
   }
 }
 
+static brisk_value_t in_float32(brisk_graph_t* graph, const brisk_node_t* node) {
+  const brisk_node_t* inputs[3];
+  brisk_node_t wide = *node;
+  wide.inputs = inputs;
+  wide.type.dtype = BRISK_FLOAT32;
+  for (int i = 0; i < node->input_count; i++) {
+    inputs[i] = node->inputs[i];
+    if (inputs[i]->type.dtype != node->type.dtype) continue;
+    inputs[i] =
+        brisk_graph_node(graph, brisk_build_convert(graph, inputs[i]->value, BRISK_FLOAT32));
+  }
+  if (graph->status) return BRISK_NO_VALUE;
+  return brisk_build_convert(graph, decompose_by_op(graph, &wide), node->type.dtype);
+}
+
 static brisk_value_t decompose_node(void* context, brisk_graph_t* graph, const brisk_node_t* node) {
   (void)context;
   if (node->body) return with_decomposed_body(graph, node);
   if (brisk_type_elements(&node->type) == 0) return brisk_build_full(graph, &node->type, 0);
-  bool is_scatter = brisk_node_family(node) == BRISK_FAMILY_SCATTER;
-  if (is_scatter) return brisk_decompose_scatter(graph, node);
   bool is_window = brisk_node_family(node) == BRISK_FAMILY_WINDOW;
   if (is_window && node->op != BRISK_OP_WINDOW_MAX && has_empty_input(node)) {
     return brisk_build_full(graph, &node->type, 0);
