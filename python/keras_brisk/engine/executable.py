@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,20 +36,25 @@ class Executable:
         self.cells = cells  # each with whether it is updated
         # How many runs are so short together that they should be one.
         self.turns_worth_joining = _native.turns_worth_joining(self.program)
-        self._graph = graph if self.turns_worth_joining > 1 else None
-        self._options = options
+        self.graph, self.options = graph, options
         self._joined: dict[bool, Executable] = {}
+
+    @functools.cached_property
+    def rows(self) -> int:
+        """Of the batch."""
+        inputs = _native.signature(self.graph)[0][: self.options.batch_count]
+        return next((shape[0] for _, shape in inputs if shape), 0)
 
     def joined(self, stacks_outputs: bool) -> Executable:
         """Does that many runs in one. Each input holds the rows of all of them."""
-        if self._graph is None:
+        if self.turns_worth_joining == 1:
             return self
         if stacks_outputs not in self._joined:
             turns, types = self.turns_worth_joining, self.output_types
             if stacks_outputs:
                 types = [TensorType(dtype, (turns, *shape)) for dtype, shape in types]
-            options = self._options._replace(turns=turns, stacks_outputs=stacks_outputs)
-            self._joined[stacks_outputs] = Executable(self._graph, options, self.cells, types)
+            options = self.options._replace(turns=turns, stacks_outputs=stacks_outputs)
+            self._joined[stacks_outputs] = Executable(self.graph, options, self.cells, types)
         return self._joined[stacks_outputs]
 
     def bind(self, inputs: Sequence[_native.Buffer]) -> tuple[_native.Buffer, ...]:

@@ -83,6 +83,8 @@ class Trace:
         return Op(OP_NUMBERS["select"]).add_to(self.graph, [condition, node, frozen])[0]
 
     def record(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
+        if op.label is None:
+            op = Op(op.number, op.attributes, _active.label, op.body)
         node, type = op.add_to(self.graph, [self._operand(x) for x in inputs])
         if self._branch is not None:
             self._branch.own_nodes.add(node)
@@ -197,9 +199,20 @@ class Tape(Trace):
 
 class _Active(threading.local):
     trace: Trace | None = None
+    label: str | None = None
 
 
 _active = _Active()
+
+
+@contextlib.contextmanager
+def labelled(label: str) -> Iterator[None]:
+    """For the ops that are recorded within the block, and later for their gradients."""
+    outer, _active.label = _active.label, label
+    try:
+        yield
+    finally:
+        _active.label = outer
 
 
 def active_trace() -> Trace | None:

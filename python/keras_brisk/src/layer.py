@@ -2,10 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from keras_brisk.engine.trace import activate
+from keras_brisk.doctor.units import printable
+from keras_brisk.engine.trace import activate, active_trace, labelled
+
+
+class _Calls(threading.local):
+    names: tuple[str, ...] = ()  # of the layers that are being called, outermost first
+    observer: Callable[[str, Any], None] | None = None
+
+
+_calls = _Calls()
+
+
+@contextlib.contextmanager
+def observing(observer: Callable[[str, Any], None]) -> Iterator[None]:
+    """It gets the path and the outputs of each layer, as its call ends."""
+    outer, _calls.observer = _calls.observer, observer
+    try:
+        yield
+    finally:
+        _calls.observer = outer
 
 
 class BackendLayer:
@@ -25,3 +47,20 @@ class BackendLayer:
 
         vars(layer)["build"] = build_eagerly
         return layer
+
+    def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
+        """Labels the layer's ops with its path. That leaves out the model, which all share."""
+        call = super().__call__  # type: ignore[misc]
+        if active_trace() is None and _calls.observer is None:
+            return call(*args, **kwargs)
+        outer = _calls.names
+        names = _calls.names = (*outer, printable(self.name))
+        path = "/".join(names[1:] or names)
+        try:
+            with labelled(path):
+                outputs = call(*args, **kwargs)
+        finally:
+            _calls.names = outer
+        if _calls.observer is not None:
+            _calls.observer(path, outputs)
+        return outputs

@@ -15,7 +15,9 @@ from keras.src.trainers.trainer import BaseTrainer
 from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
+from keras_brisk.doctor import labels, ledger, sentinel, visit
 from keras_brisk.engine.device import finish
+from keras_brisk.engine.trace import labelled
 from keras_brisk.messages import say_once
 from keras_brisk.src.conversion import convert_to_numpy
 from keras_brisk.src.distribution import processes, replicas
@@ -25,6 +27,7 @@ from keras_brisk.src.training.building import as_symbols, build_for
 from keras_brisk.src.training.epoch import Phase, open_batches, run_epoch
 from keras_brisk.src.training.host_data import require_rows, split_off, to_dense, to_tensors
 from keras_brisk.src.training.predictions import join
+from keras_brisk.src.training.repetition import give_caches
 from keras_brisk.src.training.resuming import running
 from keras_brisk.src.training.step import Step
 from keras_brisk.src.transforms import value_and_grad
@@ -49,14 +52,17 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
     def _track_loss(self, data: Any, training: bool) -> tuple[Any, Any]:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         y_pred = self._forward(x, training)
-        loss = self._compute_loss(x, y, y_pred, sample_weight, training=training)
-        rows = next(leaf for leaf in tree.flatten(x) if leaf is not None).shape[0]
-        self._loss_tracker.update_state(loss, sample_weight=rows)
+        with labelled("(loss)"):
+            loss = self._compute_loss(x, y, y_pred, sample_weight, training=training)
+            sentinel.watch(loss)
+            rows = next(leaf for leaf in tree.flatten(x) if leaf is not None).shape[0]
+            self._loss_tracker.update_state(loss, sample_weight=rows)
         return loss, y_pred
 
     def _track_metrics(self, data: Any, y_pred: Any) -> Any:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
-        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+        with labelled("(metrics)"):
+            return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def train_step(self, data: Any) -> Any:
         def scaled_loss() -> tuple[Any, Any]:
@@ -99,7 +105,8 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         name = f"{phase}_step"
         is_custom = getattr(getattr(self, name), "__func__", None) is not getattr(Trainer, name)
         if isinstance(data, Batches):
-            build_for(self, phase, data.peek, data.outline, is_custom)
+            with ledger.phase("tracing"):
+                build_for(self, phase, data.peek, data.outline, is_custom)
             Replicas.of(self).begin(self, data)
         else:
             build_for(self, phase, lambda: data, lambda: as_symbols(data), is_custom)
@@ -128,6 +135,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
 
     @filter_traceback  # type: ignore[untyped-decorator]
     @in_step
+    @visit.visited
     def fit(
         self,
         x: Any = None,
@@ -173,9 +181,14 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         self.stop_training = False
         logs: Logs = {}
         batches.rewind()
+        give_caches(self, batches, validation, epochs - initial_epoch, callbacks)
+        doctor = visit.of_this_fit()
+        doctor.time(callbacks)
         with running(self, batches) as run:
             callbacks.on_train_begin()
-            for epoch in range(self._initial_epoch or initial_epoch, epochs):
+            planned = range(self._initial_epoch or initial_epoch, epochs)
+            doctor.plan(batches, validation, planned, validation_freq)
+            for epoch in planned:
                 self.reset_metrics()
                 callbacks.on_epoch_begin(epoch)
                 run.begin_epoch(epoch)
@@ -195,6 +208,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
                     logs.update({f"val_{name}": value for name, value in results.items()})
                 run.end_epoch()
                 callbacks.on_epoch_end(epoch, logs)
+                doctor.end_epoch(logs)
                 if Replicas.of(self).any(self.stop_training):
                     break
         if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
@@ -263,8 +277,9 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         batch = to_tensors(data)
         self._build_for(phase, batch)
         self.reset_metrics()
-        logs = getattr(self, f"make_{phase}_function")()(batch)
-        finish()
+        with labels.explaining(lambda: labels.Labels(batch[1], batch[2], "sample {}".format)):
+            logs = getattr(self, f"make_{phase}_function")()(batch)
+            finish()
         logs = pythonify_logs(logs)
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 

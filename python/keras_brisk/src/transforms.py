@@ -19,6 +19,7 @@ from keras.src.backend.common import (
     in_stateless_scope,
 )
 
+from keras_brisk.doctor import ledger, sentinel
 from keras_brisk.engine import primitives
 from keras_brisk.engine.device import TensorType
 from keras_brisk.engine.executable import Executable
@@ -120,11 +121,12 @@ class Jitted:
     ) -> Specialization:
         leaves = [setting.value for setting in settings]
         trace = Trace([leaf for leaf in leaves if _is_type(leaf)])
-        with TRACING, activate(trace):
+        with ledger.phase("tracing"), TRACING, activate(trace):
             results, result_structure = flatten(self._call(structure, _fill(leaves, trace.inputs)))
             results = [x.value if isinstance(x, KerasVariable) else x for x in results]
         result_leaves, outputs = _types_for_tensors(results)
-        executable = trace.compile(outputs, self._is_step, self._replicas)
+        with ledger.phase("compiling"):
+            executable = trace.compile(outputs, self._is_step, self._replicas)
         return Specialization(executable, result_structure, result_leaves)
 
     def specialize(self, *args: Any, **kwargs: Any) -> Specialization:
@@ -198,7 +200,9 @@ def value_and_grad(
             result = fn(*args, **kwargs)
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TypeError("value_and_grad: with has_aux, fn must return (loss, aux).")
-            gradients = trace.gradient(total(result[0] if has_aux else result), watched)
+            loss = total(result[0] if has_aux else result)
+            sentinel.watch(loss, is_of_gradient=True)
+            gradients = trace.gradient(loss, watched)
         return result, structure.unflatten(gradients)
 
     return call

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from keras.src.backend import config
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 from numpy.typing import NDArray
 
 from keras_brisk import _native
+from keras_brisk.doctor import ledger, sentinel
+from keras_brisk.doctor.labels import Labels
+from keras_brisk.doctor.record import Source
 from keras_brisk.engine.device import DTYPE_NUMBERS, TensorType, dtype_name
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import canonical, convert_to_tensor, is_float
 from keras_brisk.src.training.batches import Batches, Progress, run_one_step
 from keras_brisk.src.training.building import as_symbols
+from keras_brisk.src.training.frozen import Halves, Obstacle, Rows
 from keras_brisk.src.training.host_data import by_rows, to_dense
 from keras_brisk.src.training.predictions import Column
 from keras_brisk.src.training.step import Step
@@ -22,6 +28,7 @@ from keras_brisk.src.transforms import Specialization, flatten
 
 # How long the C loop runs before Python gets to draw the progress bar and notice Ctrl-C.
 SLICE_SECONDS = 0.05
+_SAMPLED_ROWS = 8
 
 
 def _is_readable_in_c(x: Any) -> bool:
@@ -58,6 +65,21 @@ class _Inputs:
         self.buffers = [feeds[key][-1] for key in keys]
 
 
+class _Feed:
+    """The arrays that a program takes, with buffers for each size of batch."""
+
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
+        self._arrays = arrays
+        self._inputs: dict[int, _Inputs] = {}
+
+    def inputs_for(self, types: list[TensorType], turns: int) -> _Inputs:
+        rows = types[0].shape[0] * turns
+        if rows not in self._inputs:
+            joined = [TensorType(dtype, (rows, *shape[1:])) for dtype, shape in types]
+            self._inputs[rows] = _Inputs(self._arrays, joined)
+        return self._inputs[rows]
+
+
 class ArrayBatches(Batches):
     """What C cannot read, such as sparse or byte-swapped rows, Python gathers a batch at a time."""
 
@@ -71,18 +93,19 @@ class ArrayBatches(Batches):
         if all(map(_is_readable_in_c, leaves)):
             self._dtypes = [_fed_dtype(dtype_name(x.dtype)) for x in leaves]
         self._order: NDArray[np.int64] | None = None
-        self._inputs: dict[int, _Inputs] = {}
+        self._feed = _Feed(self.arrays)
+        self._cached_feeds: weakref.WeakKeyDictionary[Halves, _Feed] = weakref.WeakKeyDictionary()
         self._next_row = self._seed = 0
 
-    def _gather(self, rows: slice | NDArray[np.int64]) -> Any:
+    def gather(self, rows: slice | Rows) -> Any:
         return self._structure.unflatten([_to_tensor(x[rows]) for x in self.arrays])
 
     def peek(self) -> Any:
-        return self._gather(slice(0, min(self._batch_size, self._rows)))
+        return self.gather(slice(0, min(self._batch_size, self._rows)))
 
     def outline(self) -> Any:
         """Gathers one row only, since the batch may not fit in memory."""
-        return as_symbols(self._gather(slice(0, 1)), min(self._batch_size, self._rows))
+        return as_symbols(self.gather(slice(0, 1)), min(self._batch_size, self._rows))
 
     def _begin_pass(self) -> None:
         self._resume_pass(self._epochs, 0)
@@ -104,21 +127,49 @@ class ArrayBatches(Batches):
     def _has_batch(self) -> bool:
         return self._next_row < self._rows
 
+    def begin_epoch(self) -> None:
+        super().begin_epoch()
+        if self.frozen_cache is not None:
+            self.frozen_cache.check_data(self.arrays)
+
     def _run(self, step: Step, most_steps: int | None, collect: bool) -> Progress:
         rows_left = self._rows - self._next_row
         rows = min(self._batch_size, rows_left)
         pairs = zip(self._dtypes, self.arrays, strict=False)
         types = [TensorType(dtype, (rows, *array.shape[1:])) for dtype, array in pairs]
         specialization = step.specialize(self._structure.unflatten(types)) if types else None
-        if specialization is None:
-            span = slice(self._next_row, self._next_row + rows)
-            batch = self._gather(span if self._order is None else self._order[span])
-            progress = run_one_step(step, batch, collect)
-        else:
+        progress = None
+        if specialization is not None:
             steps = min(rows_left // rows, most_steps or rows_left)
-            progress = self._loop_in_c(specialization, types, steps, collect)
+            try:
+                progress = self._run_compiled(specialization, types, steps, collect)
+            except _native.OutOfRangeError as error:
+                # The step itself explains such a loss, and then goes on.
+                if not sentinel.has_halted(error):
+                    raise
+        if progress is None:
+            span = slice(self._next_row, self._next_row + rows)
+            with ledger.phase("transfer"):
+                batch = self.gather(span if self._order is None else self._order[span])
+            progress = run_one_step(step, batch, collect)
         self._next_row += progress.steps * rows
         return progress
+
+    def _run_compiled(
+        self, whole: Specialization, types: list[TensorType], steps: int, collect: bool
+    ) -> Progress:
+        cache, halves = self.frozen_cache, None
+        if cache is not None and cache.may_serve:
+            rows = self._rows_of_batch(self._steps_in_pass)
+            halves = cache.serve(whole, rows, (self._rows, self._batch_size), self.gather)
+        if cache is None or halves is None:
+            return self._loop_in_c(whole, self._feed, types, steps, collect)
+        if halves not in self._cached_feeds:
+            others = [self.arrays[i] for i in halves.rest_inputs]
+            self._cached_feeds[halves] = _Feed([*cache.arrays, *others])
+        types = [*halves.kept_types, *[types[i] for i in halves.rest_inputs]]
+        steps = steps if cache.is_complete else 1
+        return self._loop_in_c(halves.rest, self._cached_feeds[halves], types, steps, collect)
 
     def _make_room(self, types: list[TensorType], rows: int, steps: int) -> None:
         pairs = zip(self.columns, types, strict=True)
@@ -127,15 +178,13 @@ class ArrayBatches(Batches):
             rows_left = min(rows_left, rows * (self._steps_left or rows_left))
             self.columns = [Column(type, rows, rows_left) for type in types]
 
-    def _inputs_for(self, types: list[TensorType], turns: int) -> _Inputs:
-        rows = types[0].shape[0] * turns
-        if rows not in self._inputs:
-            joined = [TensorType(dtype, (rows, *shape[1:])) for dtype, shape in types]
-            self._inputs[rows] = _Inputs(self.arrays, joined)
-        return self._inputs[rows]
-
     def _loop_in_c(
-        self, specialization: Specialization, types: list[TensorType], steps: int, collect: bool
+        self,
+        specialization: Specialization,
+        feed: _Feed,
+        types: list[TensorType],
+        steps: int,
+        collect: bool,
     ) -> Progress:
         executable = specialization.executable
         output_types, turns = executable.output_types, executable.turns_worth_joining
@@ -143,9 +192,10 @@ class ArrayBatches(Batches):
             self._make_room(output_types, types[0].shape[0], steps)
         if steps < turns:
             turns = 1
-        else:
-            executable = executable.joined(collect)
-        inputs, outputs = self._inputs_for(types, turns), executable.new_outputs()
+        elif turns > 1:
+            with ledger.phase("compiling"):
+                executable = executable.joined(collect)
+        inputs, outputs = feed.inputs_for(types, turns), executable.new_outputs()
         steps = turns * _native.run(
             executable.program,
             executable.bind(inputs.buffers),
@@ -163,3 +213,30 @@ class ArrayBatches(Batches):
             column.take(y, steps) for column, y in zip(self.columns, output_types, strict=True)
         ]
         return Progress(steps, specialization.result(parts))
+
+    def _rows_of_batch(self, place_in_pass: int) -> Rows:
+        first = place_in_pass * self._batch_size
+        end = min(first + self._batch_size, self._rows)
+        return np.arange(first, end) if self._order is None else self._order[first:end]
+
+    def describe(self) -> Source:
+        source = self._source_of("arrays", "arrays")
+        samples = [to_dense(x[0 : min(_SAMPLED_ROWS, self._rows)]) for x in self.arrays]
+        if not (size := sum(x.size for x in samples)):
+            return source
+        wide = sum(
+            x.nbytes for x in samples if x.dtype == np.float64 and config.floatx() != "float64"
+        )
+        return source._replace(
+            float64_share=wide / sum(x.nbytes for x in samples),
+            zero_share=1 - sum(int(np.count_nonzero(x)) for x in samples) / size,
+        )
+
+    def labels(self) -> Labels:
+        _, y, sample_weight = unpack_x_y_sample_weight(self._structure.unflatten(self.arrays))
+        return Labels(y, sample_weight, self.name_of)
+
+    def obstacle_to_caching(self) -> Obstacle | None:
+        if self._dtypes:
+            return None
+        return Obstacle("the arrays are sparse or of an unusual dtype", "Pass dense NumPy arrays.")

@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 
 from keras.src import tree
 
+from keras_brisk.doctor.labels import Labels
+from keras_brisk.doctor.record import Seconds, Source
 from keras_brisk.src.conversion import convert_to_numpy
 from keras_brisk.src.training.building import as_symbols
+from keras_brisk.src.training.frozen import FrozenCache, Obstacle, Rows
 from keras_brisk.src.training.predictions import Column
 from keras_brisk.src.training.step import Step
 
@@ -61,6 +64,8 @@ class Batches(abc.ABC):
         self._steps_left: int | None = 0
         # Where predictions are being written, if this source gives them a place.
         self.columns: list[Column] = []
+        self.frozen_cache: FrozenCache | None = None
+        self._has_run_out = False
 
     @property
     def steps(self) -> int | None:
@@ -139,7 +144,9 @@ class Batches(abc.ABC):
         self._is_pass_over = self._steps_in_pass == self._length or not self._has_batch()
         if self._is_pass_over and not self._has_run:
             raise ValueError("The data is empty: it gave no batch.")
+        self._has_run_out |= self._is_pass_over and not self.steps_in_epoch
         if self._is_pass_over and self._iterator.steps_per_epoch:
+            self._has_run_out = True
             self._iterator._interrupted_warning()
         return not self._is_pass_over
 
@@ -159,3 +166,47 @@ class Batches(abc.ABC):
 
     def close(self) -> None:  # noqa: B027 - only some sources need it
         """Gives up any epoch that an exception has left unfinished."""
+
+    # The rest is for the doctor and the cache of frozen outputs.
+
+    @property
+    def whole_epoch(self) -> int | None:
+        """The steps that an epoch will have, if that is known."""
+        return self.steps and min(self.steps, self._length or self.steps)
+
+    def comes_round_within(self, epochs: int) -> bool:
+        return self.steps is None or self.steps * epochs > (self._length or 0)
+
+    @abc.abstractmethod
+    def describe(self) -> Source: ...
+
+    def _source_of(self, kind: Any, name: str) -> Source:
+        return Source(kind, name, self._length, self._iterator.steps_per_epoch, self._has_run_out)
+
+    @abc.abstractmethod
+    def labels(self) -> Labels:
+        """All of them, or else those of the latest batch."""
+
+    @abc.abstractmethod
+    def obstacle_to_caching(self) -> Obstacle | None: ...
+
+    def loading_seconds(self) -> Seconds:
+        """So far, by stage, of a source that times itself."""
+        return {}
+
+    def watch_for_repeats(self, is_wanted: bool) -> None:  # noqa: B027 - only some sources need it
+        pass
+
+    def rows_of_step(self, step: int) -> Rows | None:
+        """The numbers of the samples in that step of this epoch, if they have any."""
+        return self._rows_of_batch(self._steps_in_pass - self.steps_in_epoch + step)
+
+    def _rows_of_batch(self, place_in_pass: int) -> Rows | None:
+        return None
+
+    def gather(self, rows: Rows) -> Any:
+        """The batch of tensors that has those samples."""
+        raise NotImplementedError
+
+    def name_of(self, row: int) -> str:
+        return f"sample {row}"

@@ -6,11 +6,19 @@ import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
+
 from keras_brisk import _native
+from keras_brisk.doctor import sentinel
+from keras_brisk.doctor.labels import Labels
+from keras_brisk.doctor.record import Seconds, Source
+from keras_brisk.doctor.units import printable
 from keras_brisk.engine.device import TensorType
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.messages import say_once
 from keras_brisk.src.training.batches import Batches, Progress, run_one_step
+from keras_brisk.src.training.frozen import FrozenCache, Obstacle, Rows
 from keras_brisk.src.training.host_data import to_tensors
 from keras_brisk.src.training.step import Step
 from keras_brisk.src.transforms import flatten
@@ -35,6 +43,7 @@ class DatasetBatches(Batches):
         self._indices: Sequence[int] = ()
         self._next = 0
         self._input: _Input | None = None
+        self._bytes_read_before: int = self._dataset._loader.bytes_read
 
     def _to_tensors(self, batch: Any) -> Any:
         """Keras's adapter adds the class weights. It takes images alone only as an array."""
@@ -64,6 +73,15 @@ class DatasetBatches(Batches):
         self._dataset._schedule.seed, self._dataset._pass = order
         self._enter_pass(steps)
 
+    def begin_epoch(self) -> None:
+        super().begin_epoch()
+        if self.frozen_cache is not None:
+            images = getattr(self._dataset._loader.source, "_images", None)
+            arrays = flatten((images, self._dataset._columns.more_inputs))[0]
+            self.frozen_cache.check_data(
+                arrays, (self._dataset._recipe, self.obstacle_to_caching())
+            )
+
     def _has_batch(self) -> bool:
         return self._next < len(self._indices)
 
@@ -81,7 +99,7 @@ class DatasetBatches(Batches):
     def _in_buffer(self, step: Step, index: int, upcoming: Sequence[int]) -> Any:
         dataset, last = self._dataset, self._input
         recipe, rows = dataset._recipe, dataset._rows_of(self._pass, index)
-        type = TensorType("float32", (len(rows), *dataset._row_shape(recipe)))
+        type = self._image_type(rows)
         if last is not None and (last.step is not step or last.images.type != type):
             last = self._input = None
         images = last.images if last else Tensor(type, type.new_buffer())
@@ -92,6 +110,40 @@ class DatasetBatches(Batches):
         dataset._fill(images.buffer, recipe, (self._pass, index), upcoming, part or slice(0, None))
         return batch
 
+    def _image_type(self, rows: Rows) -> TensorType:
+        return TensorType("float32", (len(rows), *self._dataset._row_shape(self._dataset._recipe)))
+
+    def gather(self, rows: Rows) -> Any:
+        dataset, type = self._dataset, self._image_type(rows)
+        images = Tensor(type, type.new_buffer())
+        draws = dataset._schedule.seed, self._pass, 0
+        dataset._loader.load(rows, dataset._recipe, draws, images.buffer, 0)
+        return self._to_tensors(dataset._columns.assemble(images, rows))
+
+    def _run_cached(
+        self, step: Step, cache: FrozenCache, upcoming: Sequence[int]
+    ) -> Progress | None:
+        """None if the whole step must run. Images are loaded only while something needs them."""
+        dataset, rows = self._dataset, self._rows_of_batch(self._next)
+        images = Tensor(self._image_type(rows))
+        tensors, structure = flatten(self._to_tensors(dataset._columns.assemble(images, rows)))
+        whole = step.specialize(structure.unflatten([x.type for x in tensors]))
+        if not cache.is_complete:
+            dataset._look_ahead(self._pass, upcoming)
+        layout = dataset._schedule.rows, len(dataset._schedule.positions(0))
+        if whole is None or (halves := cache.serve(whole, rows, layout, self.gather)) is None:
+            return None
+        if any(tensors[i] is images for i in halves.rest_inputs):
+            tensors = flatten(self.gather(rows))[0]
+        inputs = [Tensor.from_numpy(array[rows]) for array in cache.arrays]
+        inputs += [tensors[i] for i in halves.rest_inputs]
+        try:
+            return Progress(1, halves.rest.result(halves.rest.executable(inputs)))
+        except _native.OutOfRangeError as error:
+            if not sentinel.has_halted(error):
+                raise
+            return None
+
     def _run(self, step: Step, most_steps: int | None, collect: bool) -> Progress:
         index, upcoming = (
             self._indices[self._next],
@@ -99,10 +151,47 @@ class DatasetBatches(Batches):
         )
         if collect and self._dataset._schedule.shuffle:
             say_once("This data set shuffles, so predictions are not in the order of its images.")
-        if self._dataset._is_native:
-            batch = self._in_buffer(step, index, upcoming)
-        else:
-            batch = self._to_tensors(self._dataset._batch(self._pass, index, upcoming))
-        progress = run_one_step(step, batch, collect)
+        cache, progress = self.frozen_cache, None
+        if cache is not None and cache.may_serve and self.obstacle_to_caching() is None:
+            progress = self._run_cached(step, cache, upcoming)
+        if progress is None:
+            if self._dataset._is_native:
+                batch = self._in_buffer(step, index, upcoming)
+            else:
+                batch = self._to_tensors(self._dataset._batch(self._pass, index, upcoming))
+            progress = run_one_step(step, batch, collect)
         self._next += 1
         return progress
+
+    def _rows_of_batch(self, place_in_pass: int) -> Rows:
+        rows: Rows = self._dataset._rows_of(self._pass, self._indices[place_in_pass])
+        return rows
+
+    def name_of(self, row: int) -> str:
+        return printable(self._dataset._loader.source.name(row))
+
+    def loading_seconds(self) -> Seconds:
+        return dict(self._dataset._loader.seconds)
+
+    def describe(self) -> Source:
+        loader = self._dataset._loader
+        return self._source_of("dataset", "data set")._replace(
+            augments=self._dataset._augments,
+            has_image_cache=bool(loader.cache_bytes),
+            bytes_read=loader.bytes_read - self._bytes_read_before,
+        )
+
+    def labels(self) -> Labels:
+        batch = self._dataset._columns.assemble(None, np.arange(self._dataset._schedule.rows))
+        _, y, sample_weight = unpack_x_y_sample_weight(batch)
+        return Labels(y, sample_weight, self.name_of)
+
+    def obstacle_to_caching(self) -> Obstacle | None:
+        if self._dataset._augments:
+            return Obstacle(
+                "the images are augmented", "If the model can do without, leave that out."
+            )
+        if not self._dataset._is_native:
+            remedy = "Make the preprocessing_function a layer of the model."
+            return Obstacle("Python changes the images, and might do so at random", remedy)
+        return None

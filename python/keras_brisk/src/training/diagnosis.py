@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -58,6 +59,12 @@ def _users_frames(error: BaseException) -> Iterator[tuple[CodeType, int]]:
         for frame, line in reversed(list(traceback.walk_tb(each.__traceback__))):
             if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
                 yield frame.f_code, line
+
+
+def place_of(error: BaseException) -> str:
+    """The innermost line of the user's that it passed."""
+    lines = (f"{Path(code.co_filename).name}:{line}" for code, line in _users_frames(error))
+    return next(lines, "one of Keras's layers")
 
 
 def explain(error: Exception, step: Callable[..., Any]) -> Exception | None:

@@ -12,7 +12,8 @@ from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 from keras.src.utils.python_utils import is_default
 
-from keras_brisk.engine.device import finish
+from keras_brisk.doctor import labels, ledger, visit
+from keras_brisk.engine.device import device, finish
 from keras_brisk.src.training.array_batches import SLICE_SECONDS, ArrayBatches
 from keras_brisk.src.training.batches import Batches
 from keras_brisk.src.training.dataset_batches import DatasetBatches
@@ -66,9 +67,13 @@ def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> lis
     """Gives every part of the predictions, or else a list of the last step's logs."""
     on_begin = getattr(callbacks, f"on_{phase}_batch_begin")
     on_end = getattr(callbacks, f"on_{phase}_batch_end")
-    is_watched = type(callbacks) is not CallbackList or any(
-        _watches_batches(callback, phase) for callback in callbacks.callbacks
-    )
+    watchers = [
+        type(each).__name__ for each in callbacks.callbacks if _watches_batches(each, phase)
+    ]
+    is_watched = type(callbacks) is not CallbackList or bool(watchers)
+    fit, is_asynchronous = visit.current(), device().chips > 0
+    if fit is not None and phase == "train":
+        fit.batch_watchers = watchers
     make_step = getattr(model, f"make_{phase}_function")
     collect = phase == "predict"
 
@@ -86,21 +91,29 @@ def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> lis
         return model.steps_per_execution, join(parts) if collect else parts[-1]
 
     def log(done: int, result: Any) -> None:
-        finish()
+        if is_asynchronous:
+            with ledger.phase("compute"):
+                finish()
         on_end(done - 1, {"outputs": result} if collect else result)
 
     # Logs keep an accelerator waiting, so they are read only if someone looks, and not too often.
-    has_bar = is_watched or any(type(callback) is ProgbarLogger for callback in callbacks.callbacks)
+    has_bar = is_watched or ProgbarLogger in [type(each) for each in callbacks.callbacks]
     next_log, is_logged = 0.0, True
     make_step()
     results: list[Any] = []
-    with contextlib.closing(batches):
+    with contextlib.closing(batches), contextlib.ExitStack() as stack:
         batches.begin_epoch()
+        if fit is not None:
+            stack.enter_context(fit.attending(batches))
+        stack.enter_context(labels.explaining(batches.labels))
         done = batches.steps_in_epoch
         while batches.has_next():
             on_begin(done)
             # The first step runs alone, so that the progress bar leaves compiling out of its rate.
-            steps, result = run_execution() if is_watched else run(None if done else 1)
+            if is_watched:
+                steps, result = run_execution()
+            else:
+                steps, result = run(1 if not done else fit.most_steps() if fit else None)
             done += steps
             if not collect:
                 results.clear()
@@ -108,6 +121,8 @@ def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> lis
             if is_logged := is_watched or (has_bar and time.monotonic() >= next_log):
                 log(done, result)
                 next_log = time.monotonic() + SLICE_SECONDS
+            if fit is not None:
+                fit.after_steps()
             if getattr(model, _STOP_FLAGS[phase]):
                 break
         if not is_logged:

@@ -6,17 +6,39 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
 
+from keras_brisk.doctor import ledger
+from keras_brisk.doctor.labels import Labels
+from keras_brisk.doctor.record import Source
+from keras_brisk.doctor.repeats import Repeats
 from keras_brisk.src.training.batches import Batches, Progress, run_one_step
+from keras_brisk.src.training.frozen import Obstacle
 from keras_brisk.src.training.host_data import to_tensors
 from keras_brisk.src.training.step import Step
+
+# Of Keras's own ImageDataGenerator.
+_RANDOM_SETTINGS = (
+    *("rotation_range", "width_shift_range", "height_shift_range", "shear_range"),
+    *("brightness_range", "channel_shift_range", "horizontal_flip", "vertical_flip"),
+)
+
+
+def _augments(dataset: Any) -> bool:
+    generator = getattr(dataset, "image_data_generator", None)
+    zooms = list(getattr(generator, "zoom_range", (1, 1))) != [1, 1]
+    return zooms or any(np.any(getattr(generator, name, 0)) for name in _RANDOM_SETTINGS)
 
 
 class IteratedBatches(Batches):
     _source: Iterator[Any]
     _batch: Any = None
+    _latest: Any = None  # that a step has had
     _is_in_epoch = False
+    _repeats: Repeats | None = None
+    _is_watching = False
 
     def peek(self) -> Any:
         adapter = self._adapter
@@ -33,7 +55,8 @@ class IteratedBatches(Batches):
         super().rewind()
 
     def begin_epoch(self) -> None:
-        self._adapter.on_epoch_begin()
+        with ledger.phase("input:python"):
+            self._adapter.on_epoch_begin()
         self._is_in_epoch = True
         super().begin_epoch()
 
@@ -42,7 +65,8 @@ class IteratedBatches(Batches):
             # Lets the source see its end, which is when tf.data keeps a cache.
             next(self._source, None)
         self._is_in_epoch = False
-        self._adapter.on_epoch_end()
+        with ledger.phase("input:python"):
+            self._adapter.on_epoch_end()
 
     def close(self) -> None:
         if self._is_in_epoch and (workers := getattr(self._adapter, "enqueuer", None)):
@@ -53,16 +77,52 @@ class IteratedBatches(Batches):
         self._source = iter(self._adapter.get_numpy_iterator())
         self._batch = None
 
-    def _fetch(self) -> None:
-        self._batch = to_tensors(next(self._source, None))
+    def _fetch(self, phase: str = ledger.FETCHING) -> None:
+        book = ledger.current()
+        outer = book and book.enter(phase)
+        try:
+            batch = next(self._source, None)
+            if self._is_watching and self._repeats is not None:
+                self._repeats.see(batch)
+            self._batch = to_tensors(batch)
+        finally:
+            if book and outer:
+                book.enter(outer)
 
     def _has_batch(self) -> bool:
         if self._batch is None:
-            self._fetch()
+            self._fetch("input:python")
         return self._batch is not None
 
     def _run(self, step: Step, most_steps: int | None, collect: bool) -> Progress:
-        batch, self._batch = self._batch, None
+        batch = self._latest = self._batch
+        self._batch = None
         # Nothing is fetched across the end of an epoch, where the source may change.
         is_last = self._steps_left == 1 or self._steps_in_pass + 1 == self._length
         return run_one_step(step, batch, collect, None if is_last else self._fetch)
+
+    def watch_for_repeats(self, is_wanted: bool) -> None:
+        self._is_watching = is_wanted
+        if is_wanted and self._length is None and self._iterator.steps_per_epoch:
+            self._repeats = Repeats()
+
+    def describe(self) -> Source:
+        dataset = getattr(self._adapter, "py_dataset", None)
+        kind = type(self._adapter).__name__.removesuffix("Adapter")
+        name = "generator" if kind == "GeneratorData" else kind
+        return self._source_of(
+            "iterator", type(dataset).__name__ if dataset is not None else name
+        )._replace(
+            repeats_after=None if self._repeats is None else self._repeats.period,
+            augments=_augments(dataset),
+        )
+
+    def labels(self) -> Labels:
+        _, y, sample_weight = unpack_x_y_sample_weight(self._latest)
+        return Labels(y, sample_weight, lambda row: f"sample {row} of the latest batch")
+
+    def obstacle_to_caching(self) -> Obstacle:
+        return Obstacle(
+            "the batches come from Python, and need not repeat",
+            "Pass arrays, or a keras_brisk.data set without augmentation.",
+        )

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras_brisk import _native
-from keras_brisk.engine.device import TensorType
+from keras_brisk.doctor import non_finite, sentinel, visit
+from keras_brisk.engine.device import TensorType, device, finish
+from keras_brisk.engine.executable import Executable
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.engine.trace import active_trace
 from keras_brisk.interrupts import uninterrupted
 from keras_brisk.src.distribution.replicas import Replicas
 from keras_brisk.src.training import background, diagnosis, memory
 from keras_brisk.src.transforms import Jitted, Specialization, flatten
+
+# On an accelerator, so many steps of a fit are timed alone, to learn how long it is busy.
+_TIMED_STEPS = 3
 
 
 def _assumptions(model: Any) -> list[Any]:
@@ -32,6 +41,11 @@ class Step:
         self._jitted = None if model.run_eagerly else self._new_jitted()
         self._assumed = _assumptions(model)
         self._traces = 0
+        self._has_loss = name != "predict_step"
+        self._is_asynchronous = device().chips > 0
+        self.sentinel = sentinel.Sentinel(not self._is_asynchronous and self._replicas.job is None)
+        self.latest: Executable | None = None
+        self.host_op: str | None = None  # where it needs a value, if that keeps it from compiling
 
     def is_stale(self) -> bool:
         has_moved = self._replicas != Replicas.of(self._model)
@@ -40,10 +54,26 @@ class Step:
     def _new_jitted(self) -> Jitted:
         return Jitted(self._trace, is_step=True, replicas=self._replicas.numbers)
 
+    def _watching(
+        self, watcher: Callable[[Tensor], None]
+    ) -> contextlib.AbstractContextManager[None]:
+        if not self._has_loss:
+            return contextlib.nullcontext()
+        # A scaled loss may overflow with no harm done.
+        is_scaled = hasattr(getattr(self._model, "optimizer", None), "dynamic_scale")
+        return sentinel.watching(watcher, gradients=not is_scaled)
+
     def _trace(self, data: Any) -> Any:
         self._traces += 1
+        trace = active_trace()
+
+        def guard(loss: Tensor) -> None:
+            if trace is not None and trace is active_trace():
+                self.sentinel.guard(trace, loss)
+
         try:
-            return self._method(data)
+            with self._watching(guard):
+                return self._method(data)
         finally:
             # What add_loss collected means nothing outside the trace.
             self._model._clear_losses()
@@ -63,6 +93,8 @@ class Step:
         specialization = jitted.specialize(types)
         if self._traces == traces:
             return specialization
+        if fit := visit.current():
+            fit.note_compile([list(type.shape) for type in flatten(types)[0]])
         if self.is_stale():
             self._assumed = _assumptions(self._model)
             self._jitted = self._new_jitted()
@@ -79,13 +111,16 @@ class Step:
             return None
         try:
             with self._explaining_errors():
-                return self._specialize_built(self._jitted, types)
+                specialization = self._specialize_built(self._jitted, types)
+            self.latest = specialization.executable
+            return specialization
         except MemoryError as error:
             raise memory.refusal(error, types, self._new_jitted()) from None
         except Exception as error:
             # On JAX, such a model runs op by op. Lookup layers depend on that.
             if self._model.jit_compile or not diagnosis.traced_value_error(error):
                 raise
+            self.host_op = diagnosis.place_of(error)
         warnings.warn(
             f"{self._method.__qualname__} reads the values of tensors in Python, so it cannot be "
             "compiled. As the model's jit_compile is False, it runs op by op, which is much "
@@ -107,14 +142,56 @@ class Step:
         self._replicas.require_alike("batch", types)
         specialization = self.specialize(structure.unflatten(types))
         if specialization is None:
-            self._replicas.refuse_op_by_op()
-            with self._explaining_errors(), uninterrupted():
-                return self._method(batch)
-        executable = specialization.executable
+            return self._run_op_by_op(batch)
+        try:
+            return specialization.result(self._run(specialization.executable, tensors, meanwhile))
+        except _native.OutOfRangeError as error:
+            if not sentinel.has_halted(error):
+                raise
+        self._explain_loss(batch)
+        return specialization.result(specialization.executable(tensors))
+
+    def _explain_loss(self, batch: Any) -> None:
+        self.sentinel.disarm()
+        fit = visit.current()
+        if fit is not None and fit.has_warned:
+            return
+        batches = None if fit is None else fit.batches
+        cause = non_finite.cause(self._model, self._method, batch, batches)
+        if fit is None:
+            non_finite.warn("", cause)
+        else:
+            fit.warn(cause, None if batches is None else batches.steps_in_epoch)
+
+    def _run_op_by_op(self, batch: Any) -> Any:
+        def check(loss: Tensor) -> None:
+            if self.sentinel.is_armed and loss.trace is None and not math.isfinite(loss):
+                self._explain_loss(batch)
+
+        self._replicas.refuse_op_by_op()
+        with self._explaining_errors(), uninterrupted(), self._watching(check):
+            return self._method(batch)
+
+    def _run(
+        self, executable: Executable, tensors: list[Tensor], meanwhile: Callable[[], None] | None
+    ) -> list[Tensor]:
+        fit = visit.current() if self._is_asynchronous else None
+        if (
+            fit is not None
+            and len(times := fit.ledger.step_seconds) < _TIMED_STEPS
+            and fit.is_training
+        ):
+            with fit.ledger.aside("compute"):
+                finish()
+                start = time.perf_counter()
+                outputs = executable(tensors)
+                finish()
+            times.append(time.perf_counter() - start)
+            return outputs
         if meanwhile is None:
-            return specialization.result(executable(tensors))
+            return executable(tensors)
         outputs = executable.new_outputs()
         arguments = executable.bind([x.buffer for x in tensors])
         results = tuple([y.buffer for y in outputs])
         background.overlap(_native.run, (executable.program, arguments, results), meanwhile)
-        return specialization.result(outputs)
+        return outputs

@@ -1,0 +1,1 @@
+"""Where the time of `fit` goes, why, and what to change. docs/doctor.md is the manual."""

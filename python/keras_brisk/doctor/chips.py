@@ -1,0 +1,122 @@
+"""What a step should take on a chip, by its roofline. All of this is an estimate."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from typing import NamedTuple
+
+from keras_brisk.doctor.record import INPUT_PHASES, UPDATE, Layer, Machine, Record, Seconds, Work
+
+# What a compiler commonly reaches of a chip's published peaks, and a host's link to it.
+_REACHED_FLOPS, _REACHED_BANDWIDTH = 0.5, 0.7
+_LINK_BYTES_PER_SECOND = 10e9
+_KERNEL_SECONDS = {"tpu": 1e-6, "gpu": 3e-6, "cpu": 2e-7}
+
+
+class Chip(NamedTuple):
+    name: str
+    kind: str
+    pattern: str  # in a device's description
+    flops_16: float  # a second, in dense products of 16-bit floats
+    flops_32: float  # as float32 is multiplied by default: in bfloat16 on a TPU, or in TF32
+    bandwidth: float  # in bytes a second
+
+
+# The makers' figures for one chip.
+CHIPS = {
+    "tpu-v4": Chip("TPU v4", "tpu", "v4", 275e12, 275e12, 1200e9),
+    "tpu-v5e": Chip("TPU v5e", "tpu", "v5 lite|v5e", 197e12, 197e12, 819e9),
+    "tpu-v6e": Chip("TPU v6e", "tpu", "v6", 918e12, 918e12, 1640e9),
+    "gpu-t4": Chip("NVIDIA T4", "gpu", r"\bT4", 65e12, 8.1e12, 320e9),
+    "gpu-a100": Chip("NVIDIA A100", "gpu", "A100", 312e12, 156e12, 1555e9),
+    "gpu-h100": Chip("NVIDIA H100", "gpu", "H100", 989e12, 494e12, 3350e9),
+}
+
+
+def host(machine: Machine) -> Chip:
+    """A typical processor with that many cores, and data in its caches."""
+    flops = 80e9 * machine.cores
+    return Chip("CPU", "cpu", "", flops, flops, 25e9 * machine.cores)
+
+
+def published(machine: Machine) -> Chip | None:
+    chips = [chip for chip in CHIPS.values() if chip.kind == machine.kind]
+    return next((chip for chip in chips if re.search(chip.pattern, machine.description)), None)
+
+
+def most_like(machine: Machine) -> Chip:
+    """Good enough for the ratio of two estimates."""
+    typical = {"tpu": CHIPS["tpu-v5e"], "gpu": CHIPS["gpu-a100"]}
+    return published(machine) or typical.get(machine.kind) or host(machine)
+
+
+def _parts(layer: Layer, chip: Chip, is_float32: bool) -> tuple[float, float, float]:
+    """The seconds of arithmetic, of memory and of starting kernels."""
+    flops = {"tpu": layer.padded_flops, "gpu": layer.product_flops}.get(chip.kind, layer.flops)
+    return (
+        flops / (_REACHED_FLOPS * (chip.flops_32 if is_float32 else chip.flops_16)),
+        layer.bytes / (_REACHED_BANDWIDTH * chip.bandwidth),
+        layer.kernels * _KERNEL_SECONDS[chip.kind],
+    )
+
+
+def step_seconds(work: Work, chip: Chip) -> float:
+    parts = [_parts(layer, chip, work.is_float32) for layer in work.layers]
+    return sum(max(arithmetic, memory) + starts for arithmetic, memory, starts in parts) or 1e-9
+
+
+def fixed_share(work: Work, chip: Chip) -> float:
+    """Of a step's time, what a larger batch would not add to."""
+    total = fixed = 0.0
+    for layer in work.layers:
+        parts = _parts(layer, chip, work.is_float32)
+        total += sum(parts)
+        fixed += sum(parts) if layer.name == UPDATE else parts[-1]
+    # A weight is read forward and backward, and its gradient is written.
+    fixed += 3 * work.weight_bytes / (_REACHED_BANDWIDTH * chip.bandwidth)
+    return min(1.0, fixed / total) if total else 0.0
+
+
+def in_16_bits(work: Work) -> Work:
+    layers = [
+        layer if layer.name == UPDATE else layer._replace(bytes=layer.bytes / 2)
+        for layer in work.layers
+    ]
+    return work._replace(layers=layers, is_float32=False)
+
+
+def trimmed_to_tiles(work: Work) -> Work:
+    layers = [layer._replace(padded_flops=layer.trimmed_flops) for layer in work.layers]
+    return work._replace(layers=layers)
+
+
+def on_chip(record: Record, work: Work, chip: Chip) -> Record:
+    """The same run with one such chip in this host, which loads while the chip computes."""
+    steps = max(1, record.steps.done - 1)
+    measured = record.books.get("train", {}).get("compute", 0)
+    speed = steps * step_seconds(work, chip) / measured if measured else 1
+
+    def moved(book: Seconds, steps: int, is_overlapped: bool) -> Seconds:
+        book = dict(book)
+        hidden = book.get("compute", 0)
+        if is_overlapped and book.get("input:python", 0) > hidden / 10:
+            book["input:python"] += hidden
+        for phase in ("compute", "caching"):
+            book[phase] = book.get(phase, 0) * speed
+        sending = steps * work.input_bytes / _LINK_BYTES_PER_SECOND
+        book["transfer"] = book.get("transfer", 0) + sending
+        on_host = [*INPUT_PHASES, "transfer"]
+        busy = sum(book.get(phase, 0) for phase in on_host)
+        for phase in book.keys() & on_host if busy else ():
+            book[phase] *= max(0, 1 - book["compute"] / busy)
+        return book
+
+    books = dict(record.books)
+    books["train"] = moved(books.get("train", {}), steps, record.source.kind == "iterator")
+    if record.validation is not None:
+        is_overlapped = record.validation.kind == "iterator"
+        steps = record.validation_steps.done
+        books["validation"] = moved(books.get("validation", {}), steps, is_overlapped)
+    machine = Machine(chip.name, chip.kind, 1, 1, record.machine.cores)
+    return dataclasses.replace(record, books=books, machine=machine, timeline=[])

@@ -1,0 +1,117 @@
+"""Findings about how the model suits the device. Each scales the measured time by an estimate."""
+
+from __future__ import annotations
+
+from keras_brisk.doctor import chips
+from keras_brisk.doctor.finding import Finding, share
+from keras_brisk.doctor.record import Record, Work
+from keras_brisk.doctor.units import amount, duration
+
+# For each replica: the batch below which it is looked into, and the one that is proposed.
+_CPU_ROWS, _ACCELERATOR_ROWS = (16, 32), (128, 256)
+# An estimate must promise this much of the step's time to be worth the user's trouble.
+_CLEAR_GAIN = 0.3
+
+
+def _is_accelerator(record: Record) -> bool:
+    return record.machine.kind in ("gpu", "tpu")
+
+
+def _seconds_a_step(record: Record, *phases: str) -> float:
+    steps = (record.steps.planned or record.steps.done) - 1
+    return record.spent(*phases, scope="train") / max(1, steps)
+
+
+def accelerator_unused(record: Record, work: Work) -> Finding | None:
+    machine, spent = record.machine, record.spent("compute")
+    if machine.idle_hardware and machine.remedy:
+        # The slowest of its kind, since the chip is not known until it is opened.
+        chip = chips.CHIPS["tpu-v5e" if machine.idle_hardware == "TPU" else "gpu-t4"]
+        gain = 1 - chips.step_seconds(work, chip) / (_seconds_a_step(record, "compute") or 1e-9)
+        message = (
+            f"The model trains on {machine.description}, while the {machine.idle_hardware} idles."
+        )
+        fix = machine.remedy
+    elif _is_accelerator(record) and machine.replicas < machine.chips:
+        shared = 1 - chips.fixed_share(work, chips.most_like(machine))
+        gain = shared * (1 - machine.replicas / machine.chips)
+        message = f"The model trains on {machine.replicas} of the chips of {machine.description}."
+        fix = "Call keras.distribution.set_distribution(keras.distribution.DataParallel()) first."
+    else:
+        return None
+    return (
+        Finding("accelerator-unused", message, fix, spent * gain) if gain >= _CLEAR_GAIN else None
+    )
+
+
+def model_too_small(record: Record, work: Work) -> Finding | None:
+    phases = "compute", "transfer"
+    measured = _seconds_a_step(record, *phases)
+    on_host = chips.step_seconds(work, chips.host(record.machine))
+    if not record.machine.chips or on_host > measured * (1 - _CLEAR_GAIN):
+        return None
+    # Beyond this the CPU's time is too uncertain to send anyone there.
+    if work.flops > 1e8:
+        return None
+    return Finding(
+        "model-too-small",
+        f"A step has only {amount(work.flops, 'FLOP')}, too little for {record.machine.description}"
+        f": it takes {duration(measured)}, where the CPU needs about {duration(on_host)}.",
+        "Set BRISK_DEVICE=cpu, or use a far larger batch.",
+        record.spent(*phases) * (1 - on_host / measured) + record.spent("compiling"),
+    )
+
+
+def batch_too_small(record: Record, work: Work) -> Finding | None:
+    replicas = record.machine.replicas
+    least, proposed = _ACCELERATOR_ROWS if _is_accelerator(record) else _CPU_ROWS
+    fixed = chips.fixed_share(work, chips.most_like(record.machine))
+    batches = record.source.batches
+    is_all_data = batches is not None and batches * work.rows < 2 * proposed * replicas
+    if not 0 < work.rows < least * replicas or fixed < _CLEAR_GAIN or is_all_data:
+        return None
+    if model_too_small(record, work):
+        return None
+    spent = record.spent("compute") * fixed + record.spent("dispatch", "all-reduce")
+    return Finding(
+        "batch-too-small",
+        f"With batches of {work.rows}, about {share(record, spent)} goes to what each step costs "
+        "whatever its size, such as updating the weights.",
+        f"Use batch_size={proposed * replicas}, and tune the learning rate for it.",
+        spent * (1 - work.rows / (proposed * replicas)),
+    )
+
+
+def _gain(record: Record, work: Work, changed: Work) -> float:
+    chip = chips.most_like(record.machine)
+    return 1 - chips.step_seconds(changed, chip) / chips.step_seconds(work, chip)
+
+
+def tpu_padding(record: Record, work: Work) -> Finding | None:
+    odd = [layer for layer in work.layers if layer.odd_size]
+    if record.machine.kind != "tpu" or not odd:
+        return None
+    worst = max(odd, key=lambda layer: layer.padded_flops - layer.trimmed_flops)
+    size, below = worst.odd_size, worst.odd_size // 128 * 128
+    return Finding(
+        "tpu-padding",
+        f"A TPU pads sizes to multiples of 128. In {worst.name}, {size} becomes {below + 128}, and "
+        f"{1 - worst.product_flops / worst.padded_flops:.0%} of the arithmetic is on padding.",
+        f"Make such sizes {below}, or else {below + 128}, which costs no more than now.",
+        record.spent("compute") * _gain(record, work, chips.trimmed_to_tiles(work)),
+    )
+
+
+def precision(record: Record, work: Work) -> Finding | None:
+    if not _is_accelerator(record) or not work.is_float32:
+        return None
+    if (gain := _gain(record, work, chips.in_16_bits(work))) < _CLEAR_GAIN:
+        return None
+    # A T4 has no bfloat16.
+    dtype = "float16" if chips.published(record.machine) is chips.CHIPS["gpu-t4"] else "bfloat16"
+    return Finding(
+        "precision",
+        f"The model computes in float32. In {dtype}, a step should take {gain:.0%} less time.",
+        f'Call keras.config.set_dtype_policy("mixed_{dtype}") before the model is built.',
+        record.spent("compute") * gain,
+    )

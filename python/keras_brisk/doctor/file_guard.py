@@ -1,0 +1,120 @@
+"""Keeps a script that is cut short from harming the files that were there before it.
+
+- What Keras saves during `fit` is written, so that it is timed, and then dropped.
+- An old file that is opened for writing is copied aside, and the script gets the copy.
+- Anything else that would replace or delete an old file ends the script.
+
+It sees what goes through Python, and not what a C library or a child process does by itself.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from keras_brisk import staging
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
+
+
+class WouldHarm(BaseException):
+    """Ends the script, past its handlers of ordinary errors."""
+
+
+def _resolve(path: Any, folder: int | None = None, follows_link: bool = True) -> Path | None:
+    if not isinstance(path, str | bytes | os.PathLike):
+        return None
+    base = os.getcwd() if folder in (None, -1) else f"/proc/self/fd/{folder}"
+    whole = Path(base, os.fsdecode(path))
+    return Path(os.path.realpath(whole)) if follows_link else whole.parent.resolve() / whole.name
+
+
+class _Guard:
+    def __init__(self, scratch: Path, is_in_fit: Callable[[], bool]) -> None:
+        self.is_on = True
+        self._scratch = scratch
+        self._is_in_fit = is_in_fit
+        self._own = {scratch}
+        self._copies: dict[Path, Path] = {}
+        self._open, self._publish = builtins.open, staging.publish
+
+    def _is_old(self, path: Path | None) -> bool:
+        if path is None or not (path.is_file() or path.is_dir()):
+            return False
+        is_system = path.parts[1:2] in (("proc",), ("sys",))
+        return not is_system and self._own.isdisjoint([path, *path.parents])
+
+    def _touch(self, path: Path | None, verb: str) -> None:
+        if self._is_old(path):
+            raise WouldHarm(f"the script was stopped, since it was about to {verb} {str(path)!r}")
+        if path is not None and not path.exists():
+            self._own.add(path)
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self.is_on:
+            return
+        if event == "open" and arguments[2] & _WRITING:
+            # To open a folder for writing is to make a file without a name in it.
+            if (path := _resolve(arguments[0])) is not None and not path.is_dir():
+                self._touch(path, "write over")
+        elif event == "os.truncate":
+            self._touch(_resolve(arguments[0]), "write over")
+        elif event == "os.mkdir":
+            if (path := _resolve(arguments[0], arguments[2])) is not None and not path.exists():
+                self._own.add(path)
+        elif event == "os.rename":
+            self._touch(_resolve(arguments[0], arguments[2], follows_link=False), "move")
+            self._touch(_resolve(arguments[1], arguments[3], follows_link=False), "replace")
+        elif event in ("os.remove", "shutil.rmtree"):
+            self._touch(_resolve(arguments[0], arguments[1], follows_link=False), "delete")
+
+    def open(self, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        path = _resolve(file)
+        is_changed = "x" not in mode and set(mode) & set("wa+")
+        if (
+            path
+            and path not in self._copies
+            and is_changed
+            and self._is_old(path)
+            and path.is_file()
+        ):
+            copy = self._scratch / str(len(self._copies))
+            if "w" not in mode:
+                shutil.copyfile(path, copy)
+            self._copies[path] = copy
+        return self._open(self._copies.get(path, file) if path else file, mode, *args, **kwargs)
+
+    def publish(self, staged: Path, target: Path) -> None:
+        """A checkpoint of a few steps would mislead the real run, even under a new name."""
+        if not self._is_in_fit():
+            self._publish(staged, target)
+
+
+@contextlib.contextmanager
+def guarding(is_in_fit: Callable[[], bool]) -> Iterator[None]:
+    with (
+        tempfile.TemporaryDirectory(prefix="brisk-doctor-") as scratch,
+        contextlib.ExitStack() as stack,
+    ):
+        guard = _Guard(Path(scratch).resolve(), is_in_fit)
+        for owner, name, stand_in in (
+            (builtins, "open", guard.open),
+            (io, "open", guard.open),
+            (staging, "publish", guard.publish),
+            (sys, "dont_write_bytecode", True),
+        ):
+            stack.enter_context(mock.patch.object(owner, name, stand_in))
+        sys.addaudithook(guard.audit)
+        try:
+            yield
+        finally:
+            guard.is_on = False  # an audit hook cannot be removed

@@ -1,0 +1,18 @@
+"""What a rule gives."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from keras_brisk.doctor.record import Record
+
+
+class Finding(NamedTuple):
+    id: str
+    message: str  # the evidence
+    fix: str
+    seconds_saved: float  # in the whole run
+
+
+def share(record: Record, seconds: float) -> str:
+    return f"{seconds / record.spent():.0%} of the run"

@@ -1,0 +1,130 @@
+"""Findings about the data, and its way to the step."""
+
+from __future__ import annotations
+
+from keras_brisk.doctor.finding import Finding, share
+from keras_brisk.doctor.record import Record, Scope, Source
+from keras_brisk.doctor.units import amount, duration
+
+_MOSTLY_ZERO = 0.9
+# Below these, an epoch of several passes may well be what was meant.
+_MANY_PASSES, _FEWEST_BATCHES = 5, 4
+
+
+def _waiting(record: Record, phase: str) -> tuple[float, Source]:
+    """The seconds, and the source that has most of them."""
+    scopes: tuple[Scope, ...] = ("train", "validation")
+    training, validating = (record.spent(phase, scope=scope) for scope in scopes)
+    if record.validation is None:
+        return training, record.source
+    if phase == "input:augment" and record.validation.augments:
+        validating = 0  # that has a finding of its own
+    return training + validating, record.validation if validating > training else record.source
+
+
+def _could_cache(record: Record, source: Source) -> bool:
+    return record.passes >= 2 and not source.has_image_cache
+
+
+def input_bound(record: Record) -> Finding | None:
+    waits = {stage: _waiting(record, f"input:{stage}") for stage in ("decode", "augment", "python")}
+    stage = max(waits, key=lambda stage: waits[stage][0])
+    waited, source = waits[stage]
+    saved = waited
+    if stage == "decode" and _could_cache(record, source):
+        doing, fix = "decode images", "Call .cache() on the data set, so that each is decoded once."
+        saved = record.spent("input:read", "input:decode") * (1 - 1 / record.passes)
+    elif stage == "decode":
+        doing = "decode images"
+        fix = "Store the images at about the size that the model takes, or use more cores."
+    elif stage == "augment":
+        doing = "resize and augment images"
+        fix = "Use fewer transforms or smaller images, or a machine with more cores."
+    elif source.kind == "dataset":
+        doing = "run Python on each image"
+        fix = "Replace preprocessing_function by layers, in the model or in .augment()."
+    else:
+        doing = "make batches in Python"
+        fix = "Pass arrays or a keras_brisk.data set, or give a PyDataset workers."
+    message = f"The device waits {share(record, waited)} for the {source.name} to {doing}."
+    return Finding("input-bound", message, fix, saved)
+
+
+def slow_storage(record: Record) -> Finding | None:
+    waited, source = _waiting(record, "input:read")
+    measured = sum(book.get("input:read", 0) for book in record.books.values())
+    read = sum(each.bytes_read for each in (record.source, record.validation) if each)
+    if not measured or not read:
+        return None
+    message = f"Reading files takes {share(record, waited)}, at {amount(read / measured, 'B/s')}."
+    fix = "Copy them to a local disk, or pack them into a few TFRecord shards."
+    if _could_cache(record, source):
+        fix += " Failing that, .cache() reads each only once."
+    return Finding("slow-storage", message, fix, waited)
+
+
+def validation_augmented(record: Record) -> Finding | None:
+    if record.validation is None or not record.validation.augments:
+        return None
+    phase = "input:augment" if record.validation.kind == "dataset" else "input:python"
+    return Finding(
+        "validation-augmented",
+        "The validation images are augmented at random, so their metrics are noisy and too poor.",
+        "Make the validation data without random transforms, from a generator of its own.",
+        record.spent(phase, scope="validation"),
+    )
+
+
+def transfer_bound(record: Record) -> Finding | None:
+    source, work, spent = record.source, record.work, record.spent("transfer")
+    if work is None or not spent:
+        return None
+    # An accelerator that still keeps the host waiting has its batches in time.
+    if record.machine.chips and record.spent("compute") > spent:
+        return None
+    if source.zero_share >= _MOSTLY_ZERO:
+        cause, saving = f", and {source.zero_share:.0%} of the values are zero", source.zero_share
+        fix = "Pass the indices of the other values, to an Embedding layer."
+    elif source.float64_share >= 0.5:
+        # Of the bytes that are read and written, a third goes.
+        cause, saving = ", converted from float64 each time", source.float64_share * 0.4
+        fix = 'Convert the arrays once, with astype("float32").'
+    elif record.machine.kind in ("gpu", "tpu") and work.is_float32:
+        cause, saving = "", 0.5
+        fix = "Send narrower values, such as uint8 images with a Rescaling layer in the model."
+    else:
+        return None
+    message = (
+        f"Moving batches to the device takes {share(record, spent)}: "
+        f"{amount(work.input_bytes, 'B')} a step{cause}."
+    )
+    return Finding("transfer-bound", message, fix, spent * saving)
+
+
+def steps_mismatch(record: Record) -> Finding | None:
+    source = record.source
+    wanted, period = source.steps_per_epoch, source.repeats_after
+    if wanted and period and period >= _FEWEST_BATCHES and wanted >= _MANY_PASSES * period:
+        training = record.spent(scope="train")
+        return Finding(
+            "steps-mismatch",
+            f"The {source.name} repeats its rows after about {period:.0f} batches, so an epoch of "
+            f"{wanted} steps and {duration(training / (record.epochs.planned or 1))} covers the "
+            f"data {wanted / period:.0f} times.",
+            f"steps_per_epoch counts batches, not samples: make it about {period:.0f}.",
+            training * (1 - period / wanted),
+        )
+    for each, argument in ((source, "steps_per_epoch"), (record.validation, "validation_steps")):
+        if each is None:
+            continue
+        if each.batches and (each.steps_per_epoch or 0) > each.batches:
+            message = (
+                f"{argument} is {each.steps_per_epoch}, but the data runs out after "
+                f"{each.batches} batches."
+            )
+            return Finding("steps-mismatch", message, f"Leave {argument} out.", 0.0)
+        if each.has_run_out:
+            message = f"The {each.name} ran out of batches, so an epoch was cut short."
+            fix = f"Leave {argument} out, or make the data repeat."
+            return Finding("steps-mismatch", message, fix, 0.0)
+    return None

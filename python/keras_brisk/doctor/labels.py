@@ -1,0 +1,74 @@
+"""Which sample has the label that a step has refused, and what is likely wrong."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keras_brisk import _native
+from keras_brisk.src.transforms import flatten
+
+_REFUSAL = re.compile(r"labels for (\d+) classes must be in \[0, \d+\), got (-?\d+)$")
+
+
+class Labels(NamedTuple):
+    y: Any
+    sample_weight: Any
+    name_row: Callable[[int], str]
+
+
+def _arrays(structure: Any) -> list[NDArray[Any]]:
+    leaves = [np.asarray(leaf) for leaf in flatten(structure)[0] if hasattr(leaf, "__array__")]
+    return [leaf for leaf in leaves if leaf.ndim and leaf.dtype.kind in "iuf"]
+
+
+def _counted(y: NDArray[Any], weights: NDArray[Any] | None) -> NDArray[np.bool_]:
+    if weights is None or weights.shape != y.shape[: weights.ndim]:
+        return np.ones(y.shape, bool)
+    return np.broadcast_to(
+        weights.reshape(weights.shape + (1,) * (y.ndim - weights.ndim)) != 0, y.shape
+    )
+
+
+def _hint(values: NDArray[Any], classes: int, refused: int) -> str:
+    if refused < 0:
+        return f"If it marks samples to leave out, pass ignore_class={refused} to the loss."
+    low, high = int(values[values >= 0].min()), int(values.max())
+    if low >= 1 and high == classes:
+        return (
+            f"The labels seem to start at 1, since none is 0 and the largest is {high}. Subtract 1."
+        )
+    return f"The labels go up to {high}, for which the last layer needs {high + 1} units."
+
+
+def _explanation(labels: Labels, classes: int, refused: int) -> str | None:
+    outputs, weights = _arrays(labels.y), _arrays(labels.sample_weight)
+    suspects = []
+    for index, y in enumerate(outputs):
+        counted = _counted(y, weights[min(index, len(weights) - 1)] if weights else None)
+        rows = np.flatnonzero(((np.trunc(y) == refused) & counted).reshape(len(y), -1).any(axis=1))
+        if len(rows):
+            suspects.append((rows, y[counted & np.isfinite(y)]))
+    if not suspects:
+        return None
+    # Of several outputs, it is the one whose labels best fit that many classes.
+    rows, values = min(suspects, key=lambda each: np.mean((each[1] < 0) | (each[1] >= classes)))
+    others = f", and of {len(rows) - 1} more" if len(rows) > 1 else ""
+    sample = labels.name_row(int(rows[0]))
+    return f"That is the label of {sample}{others}. {_hint(values, classes, refused)}"
+
+
+@contextlib.contextmanager
+def explaining(labels: Callable[[], Labels]) -> Iterator[None]:
+    try:
+        yield
+    except _native.OutOfRangeError as error:
+        refusal = _REFUSAL.search(str(error))
+        if refusal and (more := _explanation(labels(), *map(int, refusal.groups()))):
+            error.args = (f"{error}. {more}",)
+        raise

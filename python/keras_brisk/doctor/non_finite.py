@@ -1,0 +1,121 @@
+"""Why a loss is NaN or infinite."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from keras.src.backend.common import StatelessScope
+
+from keras_brisk.doctor import sentinel
+from keras_brisk.doctor.units import printable
+from keras_brisk.engine.tensor import Tensor
+from keras_brisk.engine.trace import activate
+from keras_brisk.src.distribution.processes import is_writer
+from keras_brisk.src.layer import observing
+from keras_brisk.src.transforms import flatten
+
+if TYPE_CHECKING:
+    from keras_brisk.src.training.batches import Batches
+
+UNKNOWN_CAUSE = "Try a lower learning rate, and look for NaN in the data."
+_RESTRAIN = "Lower the learning rate, or give the optimizer a clipnorm."
+# No sound model has weights of this size.
+_DIVERGED = 1e4
+
+
+class _Found(BaseException):
+    """Ends a replay, past Keras's handlers."""
+
+
+def warn(place: str, cause: str) -> None:
+    if is_writer():
+        message = f"The loss became NaN or infinite{place}. {cause}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _first_bad(values: Any) -> tuple[int, str] | None:
+    """The row and the name of the first value that is not finite."""
+    for tensor in flatten(values)[0]:
+        if isinstance(tensor, Tensor) and "float" in tensor.dtype and tensor.trace is None:
+            array = np.atleast_1d(tensor.numpy())
+            if not (is_finite := np.isfinite(array)).all():
+                place = np.unravel_index(is_finite.argmin(), array.shape)
+                return int(place[0]), "NaN" if np.isnan(array[place]) else "infinity"
+    return None
+
+
+def _cause_in_input(batch: Any, name_row: Callable[[int], str]) -> str | None:
+    parts = batch if isinstance(batch, tuple) else (batch,)
+    for name, part in zip(("x", "y", "sample_weight"), parts, strict=False):
+        if bad := _first_bad(part):
+            return f"The input is the cause: {name} has {bad[1]} in {name_row(bad[0])}."
+    return None
+
+
+def _cause_in_weights(model: Any, has_trained: bool) -> str | None:
+    # A gradient spoils every layer before the one where it arises.
+    for weight in reversed(model.trainable_weights):
+        if bad := _first_bad(weight.value):
+            path = printable(weight.path)
+            if not has_trained:
+                return f"The weights are the cause: {path} had {bad[1]} before any training."
+            return (
+                f"A gradient is the cause: the last update put {bad[1]} in {path}. Look at that "
+                f"layer and the next for a root, a logarithm or a division at 0. {_RESTRAIN}"
+            )
+    return None
+
+
+def _cause_in_replay(model: Any, method: Callable[[Any], Any], batch: Any) -> str:
+    """Runs the step op by op, as far as its loss, and changes nothing."""
+
+    def observe(layer: str, outputs: Any) -> None:
+        if bad := _first_bad(outputs):
+            raise _Found(f"The layer {layer} is the cause: it makes {bad[1]} of finite inputs.")
+
+    def stop(loss: Tensor) -> None:
+        if _first_bad(loss):
+            raise _Found("The loss function is the cause, since the model's outputs are finite.")
+        raise _Found(UNKNOWN_CAUSE)
+
+    try:
+        # The loss is what matters to the user, and not whatever else a replay meets.
+        with contextlib.suppress(Exception), StatelessScope(collect_losses=True):  # noqa: SIM117
+            with observing(observe), sentinel.watching(stop):
+                method(batch)
+    except _Found as found:
+        weights = [np.abs(weight.numpy()).max(initial=0) for weight in model.trainable_weights]
+        if (largest := float(max(weights, default=0))) > _DIVERGED:
+            return f"{found} Gradients have grown the weights to {largest:.0e}. {_RESTRAIN}"
+        return str(found)
+    return UNKNOWN_CAUSE
+
+
+def _namer(batches: Batches, step: int) -> Callable[[int], str] | None:
+    rows = batches.rows_of_step(step)
+    return None if rows is None else lambda row: batches.name_of(int(rows[row]))
+
+
+def cause(model: Any, method: Callable[[Any], Any], batch: Any, batches: Batches | None) -> str:
+    """For a step that has not yet changed the weights."""
+    name_row = _namer(batches, batches.steps_in_epoch) if batches else None
+    with activate(None):
+        has_trained = bool(model.optimizer and model.optimizer.iterations.numpy())
+        return (
+            _cause_in_input(batch, name_row or "row {} of the batch".format)
+            or _cause_in_weights(model, has_trained)
+            or _cause_in_replay(model, method, batch)
+        )
+
+
+def cause_in_hindsight(batches: Batches, step: int) -> str:
+    """The weights of that step are gone, but its batch may be had again."""
+    advice = "To find the layer or the gradient, run one process with BRISK_DEVICE=cpu."
+    if (rows := batches.rows_of_step(step)) is None:
+        return f"Look for NaN in that batch. {advice}"
+    found = _cause_in_input(batches.gather(rows), lambda row: batches.name_of(int(rows[row])))
+    return found or f"The input is finite. {advice}"

@@ -1,0 +1,130 @@
+"""A record as HTML, with no script and nothing to fetch. Every name of the user's is escaped."""
+
+from __future__ import annotations
+
+from html import escape
+
+from keras_brisk.doctor import charts, target, text
+from keras_brisk.doctor.chips import Chip
+from keras_brisk.doctor.finding import Finding
+from keras_brisk.doctor.record import Record
+from keras_brisk.doctor.units import amount, duration
+
+_SHOWN_LAYERS = 10
+# It takes its text colour from around it, which suits a notebook's light and dark themes.
+_STYLE = """
+.brisk{font:14px/1.45 system-ui,sans-serif;max-width:880px;margin:auto}
+.brisk h1{font-size:21px;margin:0;overflow-wrap:anywhere}
+.brisk h2{font-size:15px;margin:20px 0 6px}
+.brisk p{margin:3px 0}
+.brisk small{opacity:.7;font-weight:400}
+.brisk table{border-collapse:collapse;width:100%;font-variant-numeric:tabular-nums}
+.brisk td,.brisk th{padding:1px 0 1px 12px;text-align:right;white-space:nowrap}
+.brisk th{font-weight:400;opacity:.7}
+.brisk tr>:first-child{padding:0;text-align:left;white-space:normal;overflow-wrap:anywhere}
+.brisk .time td:first-child{white-space:nowrap}
+.brisk .time td:last-child{width:62%}
+.brisk .time div{height:11px;border-radius:2px}
+.brisk .finding{border-left:3px solid #eb6834;background:#8881;padding:7px 12px;margin:8px 0}
+.brisk .pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(340px,1fr));gap:0 32px}
+.brisk svg{width:100%;font-size:11px}
+.brisk text{fill:currentColor;opacity:.75}
+.brisk .grid{stroke:#8883}
+.brisk .roof{fill:none;stroke:currentColor;stroke-width:1.5}
+"""
+
+
+def _heading(title: str, note: str = "") -> str:
+    return f"<h2>{escape(title)} <small>{escape(note)}</small></h2>"
+
+
+def _row(*cells: str, tag: str = "td", more: str = "") -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}{more}</tr>"
+
+
+def _findings(record: Record, findings: list[Finding]) -> str:
+    return "".join(
+        f'<div class="finding"><p><b>{finding.id}</b> {escape(text.saving(record, finding))}</p>'
+        f"<p>{escape(finding.message)}</p><p><b>Fix:</b> {escape(finding.fix)}</p></div>"
+        for finding in findings
+    )
+
+
+def _time(record: Record) -> str:
+    rows = []
+    for phase, seconds in text.largest_phases(record).items():
+        share = seconds / record.spent()
+        bar = f'<td><div style="width:{share:.1%};background:{charts.colour(phase)}"></div></td>'
+        rows.append(_row(phase, duration(seconds), f"{share:.0%}", more=bar))
+    return f'{_heading("Time", "of the whole run")}<table class="time">{"".join(rows)}</table>'
+
+
+def _layers(record: Record) -> str:
+    layers = text.largest_layers(record)
+    is_timed = any(layer.seconds for layer in layers)
+    head = _row("Layer", "Arithmetic", "Memory", *["Time alone"] * is_timed, tag="th")
+    rows = [
+        _row(
+            layer.name,
+            amount(layer.flops, "FLOP"),
+            amount(layer.bytes, "B"),
+            *["" if layer.seconds is None else duration(layer.seconds)] * is_timed,
+        )
+        for layer in layers
+    ]
+    table = f"<table>{head}{''.join(rows[:_SHOWN_LAYERS])}</table>"
+    if rest := rows[_SHOWN_LAYERS:]:
+        table += (
+            f"<details><summary>{len(rest)} more</summary><table>{''.join(rest)}</table></details>"
+        )
+    return _heading("Layers", "in one step, with their gradients") + table if rows else ""
+
+
+def _roofline(record: Record, chip: Chip | None) -> str:
+    layers = [x for x in text.largest_layers(record) if x.seconds and x.flops and x.bytes]
+    if chip is None or record.work is None or not layers:
+        return ""
+    peak = chip.flops_32 if record.work.is_float32 else chip.flops_16
+    note = f"{amount(peak, 'FLOP/s')} and {amount(chip.bandwidth, 'B/s')}, {chip.name}"
+    return _heading("Roofline", note) + charts.roofline(layers, chip, peak)
+
+
+def _estimate(estimate: target.Estimate | None) -> str:
+    if estimate is None:
+        return ""
+    return (
+        _heading(f"Would a {estimate.chip.name} help?", target.CAVEAT)
+        + f"<p>{escape(estimate.verdict)}</p>{_findings(estimate.record, estimate.findings)}"
+    )
+
+
+def fragment(
+    record: Record,
+    findings: list[Finding],
+    title: str = "The last fit",
+    roof: Chip | None = None,
+    estimate: target.Estimate | None = None,
+) -> str:
+    return "".join(
+        [
+            f'<style>{_STYLE}</style><div class="brisk"><h1>{escape(title)}</h1>',
+            f"<p>{escape(text.extent(record))}</p>",
+            _findings(record, findings) or f"<p>{text.HEALTHY}</p>",
+            _time(record),
+            _heading("Timeline", "of the steps that ran"),
+            charts.timeline(record.timeline),
+            f'<div class="pair"><div>{_layers(record)}</div>',
+            f"<div>{_roofline(record, roof)}</div></div>",
+            _estimate(estimate),
+            "</div>",
+        ]
+    )
+
+
+def document(title: str, body: str) -> str:
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        '<meta name="color-scheme" content="light dark">'
+        f'<title>{escape(title)}</title><body style="margin:24px">{body}</body></html>\n'
+    )

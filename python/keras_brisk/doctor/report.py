@@ -1,0 +1,36 @@
+"""`keras_brisk.report`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras_brisk.doctor import page, text, visit
+from keras_brisk.doctor.record import PHASES, Record, by_phase
+from keras_brisk.doctor.rules import diagnose
+
+
+class Report:
+    """Where the time of one `fit` went, and what would save some. docs/doctor.md has the fields."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        phases = dict.fromkeys(PHASES, 0.0) | by_phase(record.books)
+        self.seconds = {**phases, "total": sum(phases.values())}
+        self.compiles = record.compile_count
+        self.device = record.machine.description
+        self.findings = diagnose(record)
+
+    def __repr__(self) -> str:
+        return text.describe(self._record, self.findings)
+
+    def _repr_html_(self) -> str:
+        return page.fragment(self._record, self.findings)
+
+
+def report(model: Any) -> Report:
+    """The account of the model's last `fit`, also of one that was interrupted."""
+    if not hasattr(model, "fit"):
+        raise TypeError(f"report: needs a keras.Model, got {type(model).__name__}.")
+    if model not in visit.charts:
+        raise ValueError("report: this model has not been through fit in this process.")
+    return Report(visit.charts[model].record())

@@ -1,0 +1,43 @@
+"""From a record to its findings."""
+
+from __future__ import annotations
+
+from keras_brisk.doctor import device_rules, input_rules, step_rules
+from keras_brisk.doctor.finding import Finding
+from keras_brisk.doctor.record import Record
+
+_RULES = (
+    input_rules.input_bound,
+    input_rules.slow_storage,
+    input_rules.validation_augmented,
+    input_rules.transfer_bound,
+    input_rules.steps_mismatch,
+    step_rules.recompiling,
+    step_rules.op_by_op,
+    step_rules.slow_callback,
+    step_rules.frozen_recomputed,
+)
+_COMPILED_STEP_RULES = (
+    device_rules.accelerator_unused,
+    device_rules.model_too_small,
+    device_rules.batch_too_small,
+    device_rules.tpu_padding,
+    device_rules.precision,
+)
+# These change what the run means, so they count however little time they take.
+_MISTAKES = ("validation-augmented", "steps-mismatch")
+_LEAST_SHARE, _LEAST_SECONDS = 0.1, 0.1
+
+
+def diagnose(record: Record) -> list[Finding]:
+    """Those worth a change, with the largest saving first."""
+    if not (total := record.spent()):
+        return []
+    findings = [rule(record) for rule in _RULES]
+    if record.work is not None and record.steps.done > 1:
+        findings += [rule(record, record.work) for rule in _COMPILED_STEP_RULES]
+    least = max(_LEAST_SHARE * total, _LEAST_SECONDS)
+    kept = [
+        each for each in findings if each and (each.seconds_saved >= least or each.id in _MISTAKES)
+    ]
+    return sorted(kept, key=lambda each: -each.seconds_saved)

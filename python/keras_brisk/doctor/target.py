@@ -1,0 +1,37 @@
+"""Would another chip help this model?"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from keras_brisk.doctor import chips
+from keras_brisk.doctor.finding import Finding
+from keras_brisk.doctor.record import Record
+from keras_brisk.doctor.rules import diagnose
+from keras_brisk.doctor.units import duration
+
+CAVEAT = "This is an estimate from published figures, without the chip's time to compile."
+_WORTH_MOVING = 1.5
+
+
+class Estimate(NamedTuple):
+    chip: chips.Chip
+    record: Record  # of the run on that chip
+    verdict: str
+    findings: list[Finding]
+
+
+def estimate(record: Record, name: str) -> Estimate | None:
+    """None for a step that runs op by op, which has no graph to cost."""
+    if record.work is None:
+        return None
+    chip = chips.CHIPS[name]
+    there = chips.on_chip(record, record.work, chip)
+    speedup = record.spent() / there.spent()
+    answer = "Yes" if speedup >= _WORTH_MOVING else "Hardly" if speedup > 1 else "No"
+    verdict = (
+        f"{answer}. On one {chip.name}, a step should compute in about "
+        f"{duration(chips.step_seconds(record.work, chip))}, and the run take "
+        f"{duration(there.spent())} instead of {duration(record.spent())}."
+    )
+    return Estimate(chip, there, verdict, diagnose(there))

@@ -1,0 +1,91 @@
+"""A record in words, for a terminal."""
+
+from __future__ import annotations
+
+import textwrap
+
+from keras_brisk.doctor.finding import Finding
+from keras_brisk.doctor.record import Layer, Record, Seconds, by_phase
+from keras_brisk.doctor.units import amount, duration
+
+HEALTHY = "No findings: nothing that the doctor knows of would save a tenth of this run."
+_SHOWN_LAYERS = 8
+
+
+def saving(record: Record, finding: Finding) -> str:
+    if finding.seconds_saved < 0.01 * record.spent():
+        return "saves no time, but changes the result"
+    return f"saves about {duration(finding.seconds_saved)} of {duration(record.spent())}"
+
+
+def notice(record: Record, finding: Finding) -> str:
+    return (
+        f"[{finding.id}] {finding.message}\n"
+        f"  Fix, which {saving(record, finding)}: {finding.fix}\n"
+        "  keras_brisk.report(model) has more. BRISK_DOCTOR=0 turns this off."
+    )
+
+
+def extent(record: Record) -> str:
+    done, planned = record.steps
+    measured = duration(sum(by_phase(record.books).values()))
+    if planned == done:
+        return f"{done:,} steps took {measured} on {record.machine.description}."
+    ran = f"The first {done:,} steps took {measured} on {record.machine.description}."
+    if planned is None:
+        return f"{ran} The data does not say how long it is, so the whole run is not projected."
+    return f"{ran} All {planned:,} will take about {duration(record.spent())}."
+
+
+def largest_phases(record: Record) -> Seconds:
+    """Of the whole run, without those that round to nothing."""
+    phases = sorted(by_phase(record.projection).items(), key=lambda each: -each[1])
+    return {phase: seconds for phase, seconds in phases if seconds >= 0.005 * record.spent()}
+
+
+def largest_layers(record: Record) -> list[Layer]:
+    layers = record.work.layers if record.work else []
+    return sorted(layers, key=lambda layer: (-(layer.seconds or 0), -layer.flops))
+
+
+def _phases(record: Record) -> list[str]:
+    phases, total = largest_phases(record), record.spent()
+    width = max(map(len, phases), default=0)
+    return [
+        f"  {phase:<{width}} {duration(seconds):>8} {seconds / total:4.0%} "
+        + "█" * round(30 * seconds / total)
+        for phase, seconds in phases.items()
+    ]
+
+
+def _layers(record: Record) -> list[str]:
+    layers = largest_layers(record)[:_SHOWN_LAYERS]
+    width = max(len(layer.name) for layer in layers)
+    return [
+        f"  {layer.name:<{width}} {amount(layer.flops, 'FLOP'):>10} {amount(layer.bytes, 'B'):>8}"
+        + ("" if layer.seconds is None else f" {duration(layer.seconds):>8}")
+        for layer in layers
+    ]
+
+
+def findings_of(record: Record, findings: list[Finding]) -> list[str]:
+    lines = []
+    for rank, finding in enumerate(findings, start=1):
+        lines.append(f"{rank}. {finding.id}: {saving(record, finding)}")
+        for paragraph in (finding.message, f"Fix: {finding.fix}"):
+            lines += textwrap.wrap(
+                paragraph,
+                97,
+                initial_indent="   ",
+                subsequent_indent="   ",
+                break_on_hyphens=False,
+                break_long_words=False,
+            )
+    return lines
+
+
+def describe(record: Record, findings: list[Finding]) -> str:
+    lines = [extent(record), "", "Time", *_phases(record), ""]
+    if record.work and record.work.layers:
+        lines += ["Largest layers of a step", *_layers(record), ""]
+    return "\n".join([*lines, *(findings_of(record, findings) or [HEALTHY])])

@@ -1,0 +1,38 @@
+"""Whether a `fit` gives frozen layers the same rows again, and so gets caches of their outputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras.src.callbacks import LambdaCallback
+
+from keras_brisk.src.distribution.replicas import Replicas
+from keras_brisk.src.training.batches import Batches
+from keras_brisk.src.training.frozen import SETTING, Allowance, FrozenCache, Obstacle
+
+
+def _is_users_own(callback: Any) -> bool:
+    return isinstance(callback, LambdaCallback) or not type(callback).__module__.startswith(
+        "keras."
+    )
+
+
+def give_caches(
+    model: Any, batches: Batches, validation: Batches | None, epochs: int, callbacks: Any
+) -> None:
+    if epochs < 2 or not model.non_trainable_weights:
+        return
+    allowance = Allowance(
+        Allowance.budget(),
+        {variable._cell for variable in model.trainable_variables},
+        any(map(_is_users_own, callbacks.callbacks)),
+    )
+    obstacle = None
+    if Replicas.of(model).job is not None:
+        remedy = "Run the frozen layers once with predict, and train the rest on their outputs."
+        obstacle = Obstacle("several processes train together", remedy)
+    elif not allowance.free_bytes:
+        obstacle = Obstacle(f"{SETTING} is 0", f"Unset {SETTING}.")
+    for source in filter(None, (batches, validation)):
+        if source.comes_round_within(epochs):
+            source.frozen_cache = FrozenCache(allowance, obstacle or source.obstacle_to_caching())
