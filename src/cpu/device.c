@@ -2,12 +2,12 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/allocator.h"
 #include "base/host.h"
 #include "base/integers.h"
+#include "base/settings.h"
 #include "cpu/buffer.h"
 #include "cpu/kept_weights.h"
 #include "cpu/program.h"
@@ -208,19 +208,8 @@ static const brisk_device_methods_t methods = {
 };
 
 brisk_status_t brisk_cpu_options_from_environment(brisk_cpu_options_t* options) {
-  const char* isa = getenv("BRISK_ISA");
-  const char* threads = getenv("BRISK_THREADS");
-  *options = (brisk_cpu_options_t){.isa = isa && *isa ? isa : NULL};
-  if (!threads || !*threads) return BRISK_OK;
-  char* end = NULL;
-  long count = strtol(threads, &end, 10);
-  if (*end || count < 1 || count > BRISK_MAX_THREADS) {
-    return brisk_fail(BRISK_CODE_INVALID_ARGUMENT,
-                      "BRISK_THREADS must be a whole number from 1 to %d, got '%s'",
-                      BRISK_MAX_THREADS, threads);
-  }
-  options->threads = (int)count;
-  return BRISK_OK;
+  *options = (brisk_cpu_options_t){.isa = brisk_setting("BRISK_ISA")};
+  return brisk_setting_count("BRISK_THREADS", BRISK_MAX_THREADS, &options->threads);
 }
 
 brisk_status_t brisk_cpu_device_create(const brisk_cpu_options_t* options,

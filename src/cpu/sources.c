@@ -1,7 +1,7 @@
 #include "cpu/sources.h"
 
 #include "cpu/fusion/opcodes.h"
-#include "cpu/narrow.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/integers.h"
 #include "cpu/copy.h"
-#include "cpu/narrow.h"
 #include "cpu/reference/reference.h"
 #include "device/peers.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 

@@ -1,5 +1,7 @@
 #include "passes/rewrite.h"
 
+#include "ir/builder.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 
@@ -117,4 +119,13 @@ brisk_status_t brisk_graph_rewrite(const brisk_graph_t* source, brisk_rewrite_fn
   brisk_status_t status = rewrite_once(with_dead_nodes, keep, NULL, result);
   brisk_graph_destroy(with_dead_nodes);
   return status;
+}
+
+brisk_value_t brisk_pass_to_body(brisk_graph_t* outer, brisk_graph_t* body, brisk_value_t value,
+                                 brisk_value_t* input) {
+  const brisk_node_t* node = brisk_graph_node(outer, value);
+  const brisk_node_t* passed = brisk_node_widens_int8(node) ? node->inputs[0] : node;
+  *input = passed->value;
+  brisk_value_t parameter = brisk_graph_parameter(body, &passed->type);
+  return passed == node ? parameter : brisk_build_convert(body, parameter, node->type.dtype);
 }

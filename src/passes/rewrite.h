@@ -41,4 +41,9 @@ BRISK_MUST_USE brisk_status_t brisk_graph_connect_like(brisk_graph_t* target,
                                                        const brisk_graph_t* source,
                                                        const brisk_value_t* mapped);
 
+// Adds a parameter to a loop's body for a value of the outer graph, and gives that value in the
+// body. `*input` is what the loop must be given. Int8 weights stay narrow on the way.
+brisk_value_t brisk_pass_to_body(brisk_graph_t* outer, brisk_graph_t* body, brisk_value_t value,
+                                 brisk_value_t* input);
+
 #endif  // BRISK_PASSES_REWRITE_H_

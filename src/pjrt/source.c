@@ -5,6 +5,7 @@
 #include "base/allocator.h"
 #include "base/integers.h"
 #include "base/settings.h"
+#include "passes/hoist/hoist.h"
 #include "pjrt/stablehlo/decompose.h"
 #include "pjrt/stablehlo/stablehlo.h"
 
@@ -25,11 +26,15 @@ static brisk_status_t read_precision(brisk_platform_t platform, const char** pre
 
 static brisk_status_t lower(const brisk_graph_t* graph, brisk_checks_t* checks,
                             brisk_graph_t** result) {
-  BRISK_TRY(brisk_graph_decompose(graph, result));
+  brisk_graph_t* hoisted = NULL;
+  BRISK_TRY(brisk_graph_hoist(graph, &hoisted));
+  brisk_status_t status = brisk_graph_decompose(hoisted, result);
+  brisk_graph_destroy(hoisted);
+  BRISK_TRY(status);
   if (!brisk_graph_has_op(*result, BRISK_OP_CHECK_RANGE)) return BRISK_OK;
   brisk_graph_t* unguarded = *result;
   *result = NULL;
-  brisk_status_t status = brisk_graph_guard(unguarded, checks, result);
+  status = brisk_graph_guard(unguarded, checks, result);
   brisk_graph_destroy(unguarded);
   return status;
 }

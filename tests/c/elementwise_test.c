@@ -105,6 +105,10 @@ static void test_lengths_below_at_and_above_a_vector_a_chunk_and_a_tile(void** s
     brisk_graph_output(graph, brisk_graph_unary(graph, BRISK_OP_SIN, y));
     brisk_graph_output(graph, brisk_graph_binary(graph, BRISK_OP_LT, y, x));
     brisk_graph_output(graph, brisk_build(graph, BRISK_OP_RANDOM_BITS, key, BRISK_INTS(length)));
+    // These skip to just below where the counter's low word wraps.
+    int64_t skipped = UINT32_MAX / length;
+    key = integer_input(&trial, TYPE(BRISK_UINT32, 3), skipped, skipped);
+    brisk_graph_output(graph, brisk_build(graph, BRISK_OP_RANDOM_BITS, key, BRISK_INTS(length)));
     expect_accurate(&trial);
   }
 }

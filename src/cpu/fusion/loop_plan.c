@@ -1,7 +1,7 @@
 #include "base/integers.h"
 #include "cpu/fusion/loop.h"
 #include "cpu/fusion/opcodes.h"
-#include "cpu/narrow.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "ir/scalar.h"
 #include "ir/type.h"

@@ -1,6 +1,6 @@
 #include "cpu/fusion/opcodes.h"
 
-#include "cpu/narrow.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 

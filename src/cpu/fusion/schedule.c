@@ -2,8 +2,8 @@
 
 #include "base/integers.h"
 #include "cpu/fusion/opcodes.h"
-#include "cpu/narrow.h"
 #include "cpu/sources.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 

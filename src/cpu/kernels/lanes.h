@@ -141,7 +141,6 @@ typedef struct {
   void (*fold_rows)(brisk_op_t combiner, const brisk_patch_t* patch, float* totals, int64_t stride);
 
   // Elements `first` to first + count - 1 of BRISK_OP_RANDOM_BITS, into bits[0] onwards.
-  // `first` is a multiple of a chunk.
   void (*random_bits)(const uint32_t* key, int64_t first, int64_t count, uint32_t* bits);
 
   // BRISK_OP_ARGMAX or BRISK_OP_ARGMIN of one line, which is not empty.

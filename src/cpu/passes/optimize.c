@@ -1,5 +1,6 @@
-#include "cpu/narrow.h"
 #include "cpu/passes/passes.h"
+#include "ir/narrow.h"
+#include "passes/hoist/hoist.h"
 #include "passes/simplify.h"
 
 typedef brisk_status_t pass_fn(const brisk_graph_t* source, brisk_graph_t** result);
@@ -23,12 +24,12 @@ static bool has_widenings(const brisk_graph_t* graph) {
 brisk_status_t brisk_cpu_optimize(const brisk_graph_t* source, int threads, bool is_body,
                                   brisk_graph_t** result) {
   if (is_body) BRISK_TRY(apply(brisk_graph_simplify, source, result));
-  if (source->depth > 0) BRISK_TRY(apply(brisk_cpu_hoist, source, result));
+  if (source->depth > 0) BRISK_TRY(apply(brisk_graph_hoist, source, result));
   BRISK_TRY(apply(brisk_cpu_legalize, source, result));
   if (brisk_cpu_needs_widening(*result)) {
     BRISK_TRY(apply(brisk_cpu_widen, source, result));
     // Once more, so that a recurrence does not widen its weights in every turn.
-    if (source->depth > 0) BRISK_TRY(apply(brisk_cpu_hoist, source, result));
+    if (source->depth > 0) BRISK_TRY(apply(brisk_graph_hoist, source, result));
     if (source->depth > 0) BRISK_TRY(apply(brisk_cpu_legalize, source, result));
   }
   BRISK_TRY(apply(brisk_graph_simplify, source, result));

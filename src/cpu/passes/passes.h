@@ -9,10 +9,6 @@
 BRISK_MUST_USE brisk_status_t brisk_cpu_optimize(const brisk_graph_t* source, int threads,
                                                  bool is_body, brisk_graph_t** result);
 
-// Takes out of each recurrence the products that need not wait for its state, and those that its
-// state does not wait for. One product over all turns is much faster than many thin ones.
-BRISK_MUST_USE brisk_status_t brisk_cpu_hoist(const brisk_graph_t* source, brisk_graph_t** result);
-
 // Puts ops in the forms that the tuned kernels take: a product becomes a stack of matrices, an iota
 // becomes a broadcast row, and a convolution does its own padding.
 BRISK_MUST_USE brisk_status_t brisk_cpu_legalize(const brisk_graph_t* source,
@@ -27,11 +23,6 @@ BRISK_MUST_USE brisk_status_t brisk_cpu_widen(const brisk_graph_t* source, brisk
 // backward pass is the narrow one. Simplifying would undo this.
 BRISK_MUST_USE brisk_status_t brisk_cpu_unshare_widenings(const brisk_graph_t* source,
                                                           brisk_graph_t** result);
-
-// Adds a parameter to a loop's body for a value of the outer graph, and gives that value in the
-// body. `*input` is what the loop must be given. Int8 weights stay narrow on the way.
-brisk_value_t brisk_pass_to_body(brisk_graph_t* outer, brisk_graph_t* body, brisk_value_t value,
-                                 brisk_value_t* input);
 
 typedef struct {
   int threads;

@@ -4,7 +4,7 @@
 
 #include "base/integers.h"
 #include "cpu/fusion/opcodes.h"
-#include "cpu/narrow.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 

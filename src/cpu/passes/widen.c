@@ -1,6 +1,6 @@
-#include "cpu/narrow.h"
 #include "cpu/passes/passes.h"
 #include "ir/builder.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "passes/rewrite.h"
 
@@ -135,13 +135,4 @@ static brisk_value_t unshare_node(void* context, brisk_graph_t* graph, const bri
 brisk_status_t brisk_cpu_unshare_widenings(const brisk_graph_t* source, brisk_graph_t** result) {
   const brisk_node_t* last_dense = NULL;
   return brisk_graph_rewrite(source, unshare_node, (void*)&last_dense, result);
-}
-
-brisk_value_t brisk_pass_to_body(brisk_graph_t* outer, brisk_graph_t* body, brisk_value_t value,
-                                 brisk_value_t* input) {
-  const brisk_node_t* node = brisk_graph_node(outer, value);
-  const brisk_node_t* passed = brisk_node_widens_int8(node) ? node->inputs[0] : node;
-  *input = passed->value;
-  brisk_value_t parameter = brisk_graph_parameter(body, &passed->type);
-  return passed == node ? parameter : brisk_build_convert(body, parameter, node->type.dtype);
 }

@@ -1,10 +1,10 @@
 #include "cpu/reference/reference.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "cpu/threefry.h"
 #include "ir/op_table.h"
+#include "ir/print.h"
 #include "ir/scalar.h"
 #include "ir/type.h"
 
@@ -62,9 +62,7 @@ static brisk_status_t check_range(const brisk_node_t* node, const int32_t* input
   int64_t count = brisk_type_elements(&node->type);
   for (int64_t i = 0; i < count; i++) {
     if (input[i] < low || input[i] >= high) {
-      return brisk_fail(BRISK_CODE_OUT_OF_RANGE,
-                        "%s must be in [%" PRId64 ", %" PRId64 "), got %" PRId32,
-                        node->label ? node->label : "check_range: values", low, high, input[i]);
+      return brisk_check_failure(node->label, low, high, input[i]);
     }
     result[i] = input[i];
   }

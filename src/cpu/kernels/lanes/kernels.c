@@ -93,6 +93,7 @@ static void random_bits(const uint32_t* key, int64_t first, int64_t count, uint3
   for (int64_t i = 0; i < count; i += LANES) {
     vuint low = (vuint)lane_numbers() + (uint32_t)(first + i);
     vuint high = (vuint){0} + (uint32_t)((first + i) >> 32);
+    high -= (vuint)(low < (uint32_t)(first + i));  // a lane that has wrapped compares as -1
     BRISK_THREEFRY(words, high, low);
     vstore_up_to(bits + i, (vfloat)(high ^ low), (int)brisk_min(LANES, count - i));
   }

@@ -1,4 +1,4 @@
-#include "cpu/passes/stack.h"
+#include "passes/hoist/stack.h"
 
 #include "ir/op_table.h"
 #include "ir/type.h"

@@ -1,6 +1,6 @@
 // Doing one op of a loop's body for all turns at once, on operands that have a new first axis.
-#ifndef BRISK_CPU_PASSES_STACK_H_
-#define BRISK_CPU_PASSES_STACK_H_
+#ifndef BRISK_PASSES_HOIST_STACK_H_
+#define BRISK_PASSES_HOIST_STACK_H_
 
 #include "ir/graph.h"
 
@@ -15,4 +15,4 @@ brisk_value_t brisk_build_stacked(brisk_graph_t* graph, const brisk_node_t* node
 brisk_value_t brisk_build_summed_product(brisk_graph_t* graph, const brisk_node_t* dot,
                                          const brisk_value_t* inputs);
 
-#endif  // BRISK_CPU_PASSES_STACK_H_
+#endif  // BRISK_PASSES_HOIST_STACK_H_

@@ -1,6 +1,6 @@
 // Where each node of a scan's body is best computed: before the loop, in it, or after it.
-#ifndef BRISK_CPU_PASSES_RECURRENCE_H_
-#define BRISK_CPU_PASSES_RECURRENCE_H_
+#ifndef BRISK_PASSES_HOIST_RECURRENCE_H_
+#define BRISK_PASSES_HOIST_RECURRENCE_H_
 
 #include "ir/graph.h"
 
@@ -27,4 +27,4 @@ typedef struct {
 void brisk_analyze_recurrence(const brisk_node_t* scan, const brisk_graph_t* body,
                               brisk_turn_node_t* nodes);
 
-#endif  // BRISK_CPU_PASSES_RECURRENCE_H_
+#endif  // BRISK_PASSES_HOIST_RECURRENCE_H_

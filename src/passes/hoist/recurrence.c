@@ -1,8 +1,8 @@
-#include "cpu/passes/recurrence.h"
+#include "passes/hoist/recurrence.h"
 
-#include "cpu/passes/stack.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
+#include "passes/hoist/stack.h"
 
 enum {
   // With this many rows in each turn, a product is efficient where it is.

@@ -1,6 +1,6 @@
 // The 16-bit floats and int8 are forms of storage. Arithmetic on them is done in 32 bits.
-#ifndef BRISK_CPU_NARROW_H_
-#define BRISK_CPU_NARROW_H_
+#ifndef BRISK_IR_NARROW_H_
+#define BRISK_IR_NARROW_H_
 
 #include "ir/node.h"
 #include "ir/type.h"
@@ -47,4 +47,4 @@ static inline bool brisk_node_multiplies_int8(const brisk_node_t* node) {
   return node->type.dtype == BRISK_INT32 || terms <= MOST_EXACT_TERMS;
 }
 
-#endif  // BRISK_CPU_NARROW_H_
+#endif  // BRISK_IR_NARROW_H_

@@ -1,8 +1,8 @@
+#include "passes/hoist/hoist.h"
 #include "base/allocator.h"
-#include "cpu/passes/passes.h"
-#include "cpu/passes/recurrence.h"
-#include "cpu/passes/stack.h"
 #include "ir/builder.h"
+#include "passes/hoist/recurrence.h"
+#include "passes/hoist/stack.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
 
@@ -243,7 +243,7 @@ static brisk_value_t hoist_node(void* context, brisk_graph_t* target, const bris
   return hoister.loop;
 }
 
-brisk_status_t brisk_cpu_hoist(const brisk_graph_t* source, brisk_graph_t** result) {
+brisk_status_t brisk_graph_hoist(const brisk_graph_t* source, brisk_graph_t** result) {
   entry_t* entries = brisk_allocate(source->nodes.count, sizeof *entries);
   if (!entries) return brisk_out_of_memory("a pass");
   for (int value = 0; value < source->nodes.count; value++) {
