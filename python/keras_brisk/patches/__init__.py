@@ -4,7 +4,13 @@ from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
-from keras_brisk.patches import complete_backup, old_optimizers, own_layers, safe_saving
+from keras_brisk.patches import (
+    complete_backup,
+    old_optimizers,
+    own_layers,
+    safe_saving,
+    weighted_labels,
+)
 from keras_brisk.patches.after_import import after_import
 from keras_brisk.patches.time_distributed import merge_time_steps
 
@@ -28,6 +34,8 @@ def admit_backend(package: ModuleType, execute: Callable[[ModuleType], None]) ->
     after_import("keras.src.saving.object_registration", own_layers.register_on_demand)
     after_import("keras.src.optimizers.base_optimizer", old_optimizers.explain_lr)
     after_import("keras.src.trainers.trainer", old_optimizers.explain_foreign)
+    after_import("keras.src.losses.loss", weighted_labels.exempt_in_losses)
+    after_import("keras.src.metrics.reduction_metrics", weighted_labels.exempt_in_metrics)
     if series == "3.15":
         from keras_brisk.patches import keras_3_15
 

@@ -10,6 +10,7 @@ from keras.src.backend import config
 from keras_brisk.engine import primitives as ir
 from keras_brisk.engine.tensor import Tensor
 from keras_brisk.src.conversion import canonical, cast, convert_to_tensor, promote, to_float
+from keras_brisk.src.exemption import check_labels
 from keras_brisk.src.ops import numpy as knp
 from keras_brisk.src.ops.arguments import axis_of
 from keras_brisk.src.ops.nn.activations import log_sigmoid, log_softmax
@@ -46,11 +47,11 @@ def _log_probabilities(output: Tensor, from_logits: bool, axis: int) -> Tensor:
     return knp.log(_clip_probabilities(output / knp.sum(output, axis, keepdims=True)))
 
 
-def _require_same_shape(op: str, target: Tensor, output: Tensor) -> None:
+def _require_same_shape(op: str, target: Tensor, output: Tensor, hint: str = "") -> None:
     if target.shape != output.shape:
         raise ValueError(
             f"{op}: Arguments `target` and `output` must have the same shape. "
-            f"Received: target.shape={target.shape}, output.shape={output.shape}"
+            f"Received: target.shape={target.shape}, output.shape={output.shape}{hint}"
         )
 
 
@@ -58,7 +59,13 @@ def categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
     target, output = convert_to_tensor(target), to_float(output)
-    _require_same_shape("categorical_crossentropy", target, output)
+    hint = ""
+    if output.ndim > 1 and target.shape in (output.shape[:-1], (*output.shape[:-1], 1)):
+        hint = (
+            ". These look like integer labels, and this loss takes one-hot ones. Use "
+            "sparse_categorical_crossentropy, or encode them with keras.utils.to_categorical."
+        )
+    _require_same_shape("categorical_crossentropy", target, output, hint)
     return -knp.sum(target * _log_probabilities(output, from_logits, axis), axis)
 
 
@@ -71,13 +78,15 @@ def sparse_categorical_crossentropy(
     if target.ndim == output.ndim and target.shape[axis] == 1:
         target = knp.squeeze(target, axis)
     if target.shape != output.shape[:axis] + output.shape[axis + 1 :]:
+        hint = " One-hot labels need categorical_crossentropy, as this loss takes integers."
         raise ValueError(
             f"{op}: Arguments `target` and `output` must have the same shape up until the last "
-            f"dimension. Received: target.shape={target.shape}, output.shape={output.shape}. "
-            "One-hot labels need categorical_crossentropy."
+            f"dimension. Received: target.shape={target.shape}, output.shape={output.shape}."
+            + hint
+            * (target.shape == output.shape)
         )
     classes = output.shape[axis]
-    labels = ir.check_range(target, 0, classes, f"{op}: labels for {classes} classes")
+    labels = check_labels(target, classes, f"{op}: labels for {classes} classes")
     is_label = one_hot(labels, classes, axis, "bool")
     return -knp.sum(knp.where(is_label, _log_probabilities(output, from_logits, axis), 0), axis)
 
