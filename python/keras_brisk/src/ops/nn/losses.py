@@ -82,8 +82,7 @@ def sparse_categorical_crossentropy(
         raise ValueError(
             f"{op}: Arguments `target` and `output` must have the same shape up until the last "
             f"dimension. Received: target.shape={target.shape}, output.shape={output.shape}."
-            + hint
-            * (target.shape == output.shape)
+            + (hint if target.shape == output.shape else "")
         )
     classes = output.shape[axis]
     labels = check_labels(target, classes, f"{op}: labels for {classes} classes")
