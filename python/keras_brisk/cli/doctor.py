@@ -16,7 +16,7 @@ from typing import Any
 
 import keras  # noqa: F401 - it must load the backend, and not the other way round
 
-from keras_brisk.doctor import file_guard, page, perfetto, target, text, visit, work
+from keras_brisk.doctor import file_guard, fits, page, perfetto, target, text, visit, work
 from keras_brisk.doctor.chips import CHIPS
 from keras_brisk.doctor.record import Record, by_phase
 from keras_brisk.doctor.report import Report
@@ -61,16 +61,16 @@ def _run_script(script: Path, arguments: list[str], limit: visit.Limit) -> visit
     before = sys.argv, list(sys.path), os.getcwd()
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
-    visit.stop_next_fit(limit)
+    fits.stop_next_fit(limit)
     try:
-        with _output_on_stderr(), file_guard.guarding(visit.is_in_fit):
+        with _output_on_stderr(), file_guard.guarding(fits.is_in_fit):
             runpy.run_path(str(script), run_name="__main__")
-    except (visit.Stopped, file_guard.WouldHarm) as stop:
-        if visit.stopped_chart is None:
+    except (fits.Stopped, file_guard.WouldHarm) as stop:
+        if fits.stopped_chart is None:
             raise RuntimeError(f"{stop}, and it had not yet trained") from None
         if isinstance(stop, file_guard.WouldHarm):
             print(f"brisk: {stop}", file=sys.stderr)
-        return visit.stopped_chart
+        return fits.stopped_chart
     except SystemExit as ending:
         raise RuntimeError(
             f"{script} exited with {ending.code!r} before any fit had ended"
@@ -79,7 +79,7 @@ def _run_script(script: Path, arguments: list[str], limit: visit.Limit) -> visit
         traceback.print_exc()
         raise RuntimeError(f"{script} failed before any fit had ended") from None
     finally:
-        visit.stop_next_fit(None)
+        fits.stop_next_fit(None)
         sys.argv, sys.path[:] = before[:2]
         os.chdir(before[2])
     raise RuntimeError(f"{script} never called fit")

@@ -2,7 +2,8 @@
 
 - What Keras saves during `fit` is written, so that it is timed, and then dropped.
 - An old file that is opened for writing is copied aside, and the script gets the copy.
-- Anything else that would replace or delete an old file ends the script.
+- Anything else that would replace or delete an old file ends the script, and so does any write
+  of Keras's to an object store.
 
 It sees what goes through Python, and not what a C library or a child process does by itself.
 """
@@ -21,6 +22,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from keras.src.utils import file_utils
+
 from keras_brisk import staging
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
@@ -38,6 +41,11 @@ def _resolve(path: Any, folder: int | None = None, follows_link: bool = True) ->
     return Path(os.path.realpath(whole)) if follows_link else whole.parent.resolve() / whole.name
 
 
+def _refuse_remote(path: Any) -> None:
+    if file_utils.is_remote_path(path):
+        raise WouldHarm(f"the script was stopped, since it was about to write to {str(path)!r}")
+
+
 class _Guard:
     def __init__(self, scratch: Path, is_in_fit: Callable[[], bool]) -> None:
         self.is_on = True
@@ -46,6 +54,7 @@ class _Guard:
         self._own = {scratch}
         self._copies: dict[Path, Path] = {}
         self._open, self._publish = builtins.open, staging.publish
+        self._keras_open, self._keras_copy = file_utils.File, file_utils.copy
 
     def _is_old(self, path: Path | None) -> bool:
         if path is None or not (path.is_file() or path.is_dir()):
@@ -93,6 +102,15 @@ class _Guard:
             self._copies[path] = copy
         return self._open(self._copies.get(path, file) if path else file, mode, *args, **kwargs)
 
+    def keras_open(self, path: Any, mode: str = "r") -> Any:
+        if set(mode) & set("wa+"):
+            _refuse_remote(path)
+        return self._keras_open(path, mode)
+
+    def keras_copy(self, src: Any, dst: Any) -> Any:
+        _refuse_remote(dst)
+        return self._keras_copy(src, dst)
+
     def publish(self, staged: Path, target: Path) -> None:
         """A checkpoint of a few steps would mislead the real run, even under a new name."""
         if not self._is_in_fit():
@@ -109,6 +127,8 @@ def guarding(is_in_fit: Callable[[], bool]) -> Iterator[None]:
         for owner, name, stand_in in (
             (builtins, "open", guard.open),
             (io, "open", guard.open),
+            (file_utils, "File", guard.keras_open),
+            (file_utils, "copy", guard.keras_copy),
             (staging, "publish", guard.publish),
             (sys, "dont_write_bytecode", True),
         ):

@@ -86,8 +86,8 @@ def transfer_bound(record: Record) -> Finding | None:
         cause, saving = f", and {source.zero_share:.0%} of the values are zero", source.zero_share
         fix = "Pass the indices of the other values, to an Embedding layer."
     elif source.float64_share >= 0.5:
-        # Of the bytes that are read and written, a third goes.
-        cause, saving = ", converted from float64 each time", source.float64_share * 0.4
+        # The time goes to reading the rows from memory, and they would be half as long.
+        cause, saving = ", converted from float64 each time", source.float64_share / 2
         fix = 'Convert the arrays once, with astype("float32").'
     elif record.machine.kind in ("gpu", "tpu") and work.is_float32:
         cause, saving = "", 0.5

@@ -32,9 +32,14 @@ class Ledger:
         # Of a step on a device that does not keep the host waiting for it, as it was timed alone.
         self.step_seconds: list[float] = []
         self._open: Seconds = collections.defaultdict(float)
-        self._since = perf_counter()
+        self._since = self._start_end = perf_counter()
         self._timesheet = _native.timesheet()
         self._modules = len(sys.modules)
+
+    @property
+    def seconds_since_start(self) -> float:
+        """Which is to say, since the first step."""
+        return perf_counter() - self._start_end
 
     def enter(self, phase: str) -> str:
         """Gives the phase that it ends."""
@@ -62,36 +67,44 @@ class Ledger:
         return seconds
 
     def _share_out(self, loading: Seconds, busy_seconds: float) -> None:
-        before, self._timesheet = self._timesheet, _native.timesheet()
-        running, transfer, all_reduce = (
-            b - a for a, b in zip(before, self._timesheet, strict=True)
-        )
+        before, self._timesheet = self._timesheet, (after := _native.timesheet())
+        if "dispatch" not in self._open:
+            return
+        running = after[0] - before[0]
         for stage, seconds in loading.items():
             self._move("dispatch", f"input:{stage}", seconds)
-        self._move("dispatch", "compute", running - self._move(FETCHING, "compute", running))
-        self._move(FETCHING, "input:python", self._open[FETCHING])
-        self._move("compute", "transfer", transfer)
-        self._move("compute", "all-reduce", all_reduce)
+        if FETCHING in self._open:
+            running -= self._move(FETCHING, "compute", running)
+            self._move(FETCHING, "input:python", self._open[FETCHING])
+        self._move("dispatch", "compute", running)
+        self._move("compute", "transfer", after[1] - before[1])
+        self._move("compute", "all-reduce", after[2] - before[2])
         # An accelerator computes while the host loads, without anyone waiting for it.
-        unseen = busy_seconds - self._open["compute"] - self._open["transfer"]
-        waiting = sum(self._open[phase] for phase in INPUT_PHASES)
-        for phase in INPUT_PHASES if unseen > 0 and waiting > 0 else ():
-            self._move(phase, "compute", self._open[phase] * unseen / waiting)
+        if (unseen := busy_seconds - self._open["compute"] - self._open["transfer"]) > 0:
+            waiting = sum(self._open[phase] for phase in INPUT_PHASES)
+            for phase in INPUT_PHASES if waiting else ():
+                self._move(phase, "compute", self._open[phase] * unseen / waiting)
 
     def close_slice(self, scope: Scope, steps: int = 0, loading: Seconds | None = None) -> None:
         """Books all since the last one. `loading` is what a data set has spent, by stage."""
         self.enter(self.phase)
-        busy_seconds = steps * min(self.step_seconds, default=0) if scope == "train" else 0
-        self._share_out(loading or {}, busy_seconds)
+        is_timed = self.step_seconds and scope == "train"
+        self._share_out(loading or {}, steps * min(self.step_seconds) if is_timed else 0)
         closed = {phase: seconds for phase, seconds in self._open.items() if seconds > 0}
         self._open.clear()
-        # It will not be loaded again, as TensorFlow is not after Keras's first checkpoint.
+        if scope == "validation":
+            self._extend_timeline(Slice(0, by_phase({scope: closed})))
+        else:
+            self._extend_timeline(Slice(steps, closed))
+        if scope == "start":
+            self._start_end = self._since
+        # A callback loads a library only once, as Keras's first checkpoint does TensorFlow.
         before, self._modules = self._modules, len(sys.modules)
-        has_loaded = self._modules - before >= _LIBRARY_MODULES
-        for phase, seconds in closed.items():
-            is_once = has_loaded and phase.startswith(CALLBACK)
-            _add(self.books.setdefault("start" if is_once else scope, {}), {phase: seconds})
-        self._extend_timeline(Slice(steps * (scope != "validation"), by_phase({scope: closed})))
+        if self._modules - before >= _LIBRARY_MODULES:
+            once = {phase: each for phase, each in closed.items() if phase.startswith(CALLBACK)}
+            _add(self.books.setdefault("start", {}), once)
+            closed = {phase: each for phase, each in closed.items() if phase not in once}
+        _add(self.books.setdefault(scope, {}), closed)
 
     def _extend_timeline(self, latest: Slice) -> None:
         self.timeline.append(latest)
@@ -121,15 +134,12 @@ class TimedCallbacks(list[Any]):
     def __init__(self, callbacks: list[Any], ledger: Ledger) -> None:
         super().__init__(callbacks)
         self._ledger = ledger
-        self._phases: dict[type, str] = {}
 
     def __iter__(self) -> Iterator[Any]:
-        enter, outer, phases = self._ledger.enter, self._ledger.phase, self._phases
+        enter, outer = self._ledger.enter, self._ledger.phase
         try:
-            for callback in super().__iter__():
-                if (kind := type(callback)) not in phases:
-                    phases[kind] = CALLBACK + kind.__name__
-                enter(phases[kind])
+            for callback in self[:]:
+                enter(CALLBACK + type(callback).__name__)
                 yield callback
         finally:
             enter(outer)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from keras_brisk.doctor import page, text, visit
+from keras_brisk.doctor import fits, page, text
 from keras_brisk.doctor.record import PHASES, Record, by_phase
 from keras_brisk.doctor.rules import diagnose
 
@@ -31,6 +31,6 @@ def report(model: Any) -> Report:
     """The account of the model's last `fit`, also of one that was interrupted."""
     if not hasattr(model, "fit"):
         raise TypeError(f"report: needs a keras.Model, got {type(model).__name__}.")
-    if model not in visit.charts:
+    if model not in fits.charts:
         raise ValueError("report: this model has not been through fit in this process.")
-    return Report(visit.charts[model].record())
+    return Report(fits.charts[model].record())

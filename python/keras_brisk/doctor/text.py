@@ -14,7 +14,7 @@ _SHOWN_LAYERS = 8
 
 def saving(record: Record, finding: Finding) -> str:
     if finding.seconds_saved < 0.01 * record.spent():
-        return "saves no time, but changes the result"
+        return "saves little time, but changes the result"
     return f"saves about {duration(finding.seconds_saved)} of {duration(record.spent())}"
 
 

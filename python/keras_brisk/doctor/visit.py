@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import functools
 import math
 import os
-import threading
-import weakref
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,6 +26,8 @@ _FIRST_LOOK_SECONDS = 60
 _SENTINEL_SECONDS = 1
 _KEPT_COMPILES = 256
 _URGENT_SHARE, _URGENT_SECONDS = 0.2, 0.5
+# Less than this, after the first step, is too little to judge a long run by.
+_EVIDENCE_SECONDS = 0.25
 _FEWEST_STEPS = 3
 
 
@@ -45,10 +44,6 @@ class Chart(NamedTuple):
 
     record: Callable[[], Record]
     step: Executable | None
-
-
-class Stopped(BaseException):
-    """Ends a script under `brisk doctor`, past its handlers of ordinary errors."""
 
 
 class Tally:
@@ -95,17 +90,18 @@ class Visit:
         self._tally: Tally | None = None  # of the loop that is running
         self._counted = 0  # of its steps
         self._slice_start = self._next_slice = self._next_reading = 0.0
-        is_quiet = limit is not None or os.environ.get("BRISK_DOCTOR") == "0"
-        self._next_look = math.inf if is_quiet else perf_counter() + _FIRST_LOOK_SECONDS
-        self._may_speak = not is_quiet
+        self._next_look = perf_counter() + _FIRST_LOOK_SECONDS
+        self._may_speak = limit is None and os.environ.get("BRISK_DOCTOR") != "0"
 
     def plan(self, batches: Batches, validation: Batches | None, epochs: range, freq: Any) -> None:
         self._epoch, self.epochs = epochs.start, Count(0, len(epochs))
         self.training = Tally(batches, len(epochs))
         batches.watch_for_repeats(True)
         if validation is not None:
-            is_due = functools.partial(self.model._should_eval, validation_freq=freq)
-            due = len(epochs) // freq if isinstance(freq, int) else sum(is_due(n - 1) for n in freq)
+            if isinstance(freq, list):
+                due = sum(number - 1 in epochs for number in freq)
+            else:  # Keras refuses all but a whole number
+                due = len(epochs) // freq if isinstance(freq, int) else 0
             self.validation = Tally(validation, due)
 
     def time(self, callbacks: Any) -> None:
@@ -187,7 +183,7 @@ class Visit:
         self._close_slice()
         if now > self._next_reading:
             self._read_sentinel()
-        if now > self._next_look:
+        if now > self._next_look and self._may_speak:
             self._look()
         if self._limit is not None and self._tally is not None:
             self._enforce(self._limit, self._tally)
@@ -240,83 +236,24 @@ class Visit:
         self.epochs = self.epochs._replace(done=self.epochs.done + 1)
         if self.epochs.done == 1 and self.training is not None:
             self.training.batches.watch_for_repeats(False)
-            self._look()
+        if self._may_speak and self._look():
+            self._may_speak = False
         if self._limit is not None and self.epochs.done >= self._limit.epochs:
             self.model.stop_training = True
 
-    def _look(self) -> None:
-        """Says the top finding, if it is worth an interruption."""
+    def _look(self) -> bool:
+        """Says the top finding, if it is worth an interruption. False if it is too soon to tell."""
         self._next_look = math.inf
-        if not self._may_speak:
-            return
+        if self.ledger.seconds_since_start < _EVIDENCE_SECONDS:
+            return False
         self._close_slice()
-        so_far = sum(sum(book.values()) for book in self.ledger.books.values())
-        if so_far * (self.epochs.planned or 1) < _URGENT_SECONDS:
-            return
         record = facts.chart_of(self, is_over=False)()
         least = max(_URGENT_SHARE * record.spent(), _URGENT_SECONDS)
         if (findings := diagnose(record)) and findings[0].seconds_saved >= least:
             self._may_speak = False
             say(text.notice(record, findings[0]))
+        return True
 
     def close(self) -> Chart:
         self._close_slice()
         return Chart(facts.chart_of(self, is_over=self._limit is None), self.step_that_runs)
-
-
-class _Current(threading.local):
-    visit: Visit | None = None
-
-
-_current = _Current()
-_limit: Limit | None = None
-# Of the fit that had that limit, however it ended.
-stopped_chart: Chart | None = None
-charts: weakref.WeakKeyDictionary[Any, Chart] = weakref.WeakKeyDictionary()
-
-
-def stop_next_fit(limit: Limit | None) -> None:
-    """It then ends by raising Stopped."""
-    global _limit, stopped_chart
-    _limit, stopped_chart = limit, None
-
-
-def of_this_fit() -> Visit:
-    assert _current.visit is not None
-    return _current.visit
-
-
-def is_in_fit() -> bool:
-    return _current.visit is not None
-
-
-def current() -> Visit | None:
-    """That of this thread's `fit`, unless the caller is in one of its callbacks or generators."""
-    return _current.visit if ledger.current() is not None else None
-
-
-@contextlib.contextmanager
-def _visiting(model: Any) -> Iterator[None]:
-    global stopped_chart
-    outer = _current.visit
-    limit = None if outer else _limit
-    visit = _current.visit = Visit(model, limit)
-    try:
-        with ledger.keeping(visit.ledger), visit.at_end:
-            yield
-    finally:
-        _current.visit = outer
-        if visit.training is not None:
-            charts[model] = visit.close()
-            stopped_chart = stopped_chart if limit is None else charts[model]
-    if limit is not None:
-        raise Stopped
-
-
-def visited(fit: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(fit)
-    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
-        with _visiting(model):
-            return fit(model, *args, **kwargs)
-
-    return call

@@ -15,7 +15,7 @@ from keras.src.trainers.trainer import BaseTrainer
 from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
-from keras_brisk.doctor import labels, ledger, sentinel, visit
+from keras_brisk.doctor import fits, labels, ledger, sentinel
 from keras_brisk.engine.device import finish
 from keras_brisk.engine.trace import labelled
 from keras_brisk.messages import say_once
@@ -135,7 +135,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
 
     @filter_traceback  # type: ignore[untyped-decorator]
     @in_step
-    @visit.visited
+    @fits.visited
     def fit(
         self,
         x: Any = None,
@@ -182,7 +182,7 @@ class Trainer(BaseTrainer):  # type: ignore[misc]
         logs: Logs = {}
         batches.rewind()
         give_caches(self, batches, validation, epochs - initial_epoch, callbacks)
-        doctor = visit.of_this_fit()
+        doctor = fits.of_this_fit()
         doctor.time(callbacks)
         with running(self, batches) as run:
             callbacks.on_train_begin()

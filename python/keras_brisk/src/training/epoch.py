@@ -7,14 +7,13 @@ import sys
 import time
 from typing import Any, Literal
 
-from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
-from keras.src.utils.python_utils import is_default
 
-from keras_brisk.doctor import labels, ledger, visit
+from keras_brisk.doctor import fits, labels, ledger
 from keras_brisk.engine.device import device, finish
 from keras_brisk.src.training.array_batches import SLICE_SECONDS, ArrayBatches
+from keras_brisk.src.training.batch_hooks import BatchHooks
 from keras_brisk.src.training.batches import Batches
 from keras_brisk.src.training.dataset_batches import DatasetBatches
 from keras_brisk.src.training.host_data import require_rows, to_arrays
@@ -51,29 +50,13 @@ def open_batches(
     return ArrayBatches(iterator) if is_arrays else IteratedBatches(iterator)
 
 
-def _watches_batches(callback: Any, phase: Phase) -> bool:
-    """Whether it must see every batch. The progress bar makes do with some."""
-    if type(callback) is ProgbarLogger:
-        return False
-    if type(callback) in (BackupAndRestore, ModelCheckpoint) and callback.save_freq == "epoch":
-        return False
-    hooks = [f"on_{phase}_batch_begin", f"on_{phase}_batch_end"]
-    if phase == "train":
-        hooks += ["on_batch_begin", "on_batch_end"]
-    return not all(is_default(getattr(callback, hook, None)) for hook in hooks)
-
-
 def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> list[Any]:
     """Gives every part of the predictions, or else a list of the last step's logs."""
-    on_begin = getattr(callbacks, f"on_{phase}_batch_begin")
-    on_end = getattr(callbacks, f"on_{phase}_batch_end")
-    watchers = [
-        type(each).__name__ for each in callbacks.callbacks if _watches_batches(each, phase)
-    ]
-    is_watched = type(callbacks) is not CallbackList or bool(watchers)
-    fit, is_asynchronous = visit.current(), device().chips > 0
+    fit, is_asynchronous = fits.current(), device().chips > 0
+    hooks = BatchHooks.of(callbacks, phase, None if fit is None else fit.ledger)
+    on_begin, on_end, is_watched = hooks.on_begin, hooks.on_end, bool(hooks.watchers)
     if fit is not None and phase == "train":
-        fit.batch_watchers = watchers
+        fit.batch_watchers = hooks.watchers
     make_step = getattr(model, f"make_{phase}_function")
     collect = phase == "predict"
 
@@ -97,7 +80,7 @@ def run_epoch(model: Any, phase: Phase, batches: Batches, callbacks: Any) -> lis
         on_end(done - 1, {"outputs": result} if collect else result)
 
     # Logs keep an accelerator waiting, so they are read only if someone looks, and not too often.
-    has_bar = is_watched or ProgbarLogger in [type(each) for each in callbacks.callbacks]
+    has_bar = is_watched or hooks.has_bar
     next_log, is_logged = 0.0, True
     make_step()
     results: list[Any] = []

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras_brisk import _native
-from keras_brisk.doctor import non_finite, sentinel, visit
+from keras_brisk.doctor import fits, non_finite, sentinel
 from keras_brisk.engine.device import TensorType, device, finish
 from keras_brisk.engine.executable import Executable
 from keras_brisk.engine.tensor import Tensor
@@ -93,7 +93,7 @@ class Step:
         specialization = jitted.specialize(types)
         if self._traces == traces:
             return specialization
-        if fit := visit.current():
+        if fit := fits.current():
             fit.note_compile([list(type.shape) for type in flatten(types)[0]])
         if self.is_stale():
             self._assumed = _assumptions(self._model)
@@ -153,7 +153,7 @@ class Step:
 
     def _explain_loss(self, batch: Any) -> None:
         self.sentinel.disarm()
-        fit = visit.current()
+        fit = fits.current()
         if fit is not None and fit.has_warned:
             return
         batches = None if fit is None else fit.batches
@@ -175,7 +175,7 @@ class Step:
     def _run(
         self, executable: Executable, tensors: list[Tensor], meanwhile: Callable[[], None] | None
     ) -> list[Tensor]:
-        fit = visit.current() if self._is_asynchronous else None
+        fit = fits.current() if self._is_asynchronous else None
         if (
             fit is not None
             and len(times := fit.ledger.step_seconds) < _TIMED_STEPS
