@@ -1,0 +1,208 @@
+"""The accounting, the report, and the rules. Nothing here depends on how fast the machine is."""
+
+import dataclasses
+import gc
+import json
+import time
+import weakref
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import clinic_records
+import keras_brisk
+from keras_brisk.doctor import chips, ledger
+from keras_brisk.doctor.record import Count
+from keras_brisk.doctor.repeats import Repeats
+from keras_brisk.doctor.rules import diagnose
+from support import floats
+
+X, Y = floats(64, 6), floats(64, 1)
+RECORDED = json.loads(Path(__file__).with_name("clinic_records.json").read_text())
+IDS = {
+    *("input-bound", "slow-storage", "validation-augmented", "recompiling", "accelerator-unused"),
+    *("model-too-small", "batch-too-small", "transfer-bound", "tpu-padding", "precision"),
+    *("host-op", "slow-callback", "eager-mode", "steps-mismatch", "frozen-recomputed"),
+}
+
+
+def regressor(name="hidden", **options):
+    model = keras.Sequential([keras.Input((6,)), layers.Dense(8, name=name), layers.Dense(1)])
+    model.compile("sgd", "mse", **options)
+    return model
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Calling it makes the ledger's clock jump by that many seconds."""
+    skipped = []
+    monkeypatch.setattr(ledger, "perf_counter", lambda: time.perf_counter() + sum(skipped))
+    return skipped.append
+
+
+def recorded(name, which="planted"):
+    return clinic_records.from_json(RECORDED[name][which])
+
+
+def test_every_finding_has_a_recorded_case():
+    assert {case["finding"] for case in RECORDED.values()} == IDS
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_the_planted_cause_ranks_first_and_the_healthy_run_raises_nothing(name):
+    case = RECORDED[name]
+    first = diagnose(recorded(name))[0]
+    assert first.id == case["finding"]
+    assert diagnose(recorded(name, "healthy")) == []
+    if case["is_cured"]:
+        measured = recorded(name).spent() - recorded(name, "healthy").spent()
+        assert first.seconds_saved == pytest.approx(measured, rel=0.25)
+
+
+def test_findings_give_their_evidence():
+    def message(name):
+        return diagnose(recorded(name))[0].message
+
+    assert "to make batches in Python" in message("python-input")
+    assert "to decode images" in message("large-photos")
+    assert "dimension 1 of tensor 0 of the batch changes" in message("recompiling")
+    assert "MB a step, converted from float64" in message("transfer-bound")
+    assert "clinic_cases.py:" in message("host-op")
+    assert "noise is random" in message("frozen-recomputed")
+
+
+def test_the_other_forms_of_a_finding():
+    wide = recorded("transfer-bound")
+    sparse = dataclasses.replace(wide, source=wide.source._replace(zero_share=0.99))
+    assert "99% of the values are zero" in diagnose(sparse)[0].message
+    healthy = recorded("precision", "healthy")
+    eight = dataclasses.replace(healthy, machine=healthy.machine._replace(chips=8))
+    assert "DataParallel" in diagnose(eight)[0].fix
+    on_t4 = chips.on_chip(recorded("precision"), recorded("precision").work, chips.CHIPS["gpu-t4"])
+    assert "mixed_float16" in diagnose(on_t4)[0].fix
+
+
+def test_a_run_is_projected_by_what_repeats():
+    record = dataclasses.replace(
+        recorded("slow-callback"),
+        books={
+            "start": {"tracing": 5.0, "compute": 1.0},
+            "train": {"compute": 10.0, "compiling": 3.0},
+            "validation": {"compute": 1.0},
+            "epoch": {"callback:Saver": 2.0},
+        },
+        steps=Count(11, 101),
+        validation_steps=Count(2, 40),
+        epochs=Count(1, 4),
+    )
+    assert record.spent() == pytest.approx(6 + 100 + 3 + 20 + 8)
+
+
+def test_each_second_goes_to_one_phase(clock):
+    class Saver(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            self.model.predict(X, verbose=0)
+            clock(1000)
+
+    class Data(keras.utils.PyDataset):
+        def __init__(self, seconds):
+            super().__init__()
+            self.seconds = seconds
+
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            clock(self.seconds * model.optimizer.built)
+            return X, Y
+
+    model = regressor()
+    start = ledger.perf_counter()
+    model.fit(Data(100), epochs=2, validation_data=Data(50), callbacks=[Saver()], verbose=0)
+    elapsed = ledger.perf_counter() - start
+    report = keras_brisk.report(model)
+    seconds = dict(report.seconds)
+    assert seconds.pop("total") == pytest.approx(sum(seconds.values()))
+    assert report.seconds["total"] == pytest.approx(elapsed, abs=5)
+    expected = {"callback:Saver": 2000, "input:python": 800, "validation": 400}
+    assert {phase: seconds[phase] for phase in expected} == pytest.approx(expected, abs=5)
+    assert min(seconds["tracing"], seconds["compiling"], seconds["compute"]) > 0
+    assert [finding.id for finding in report.findings] == ["slow-callback", "input-bound"]
+    assert (report.compiles, report.device[:5]) == (2, "cpu (")
+
+
+@pytest.mark.parametrize(("setting", "seconds", "lines"), [("", 100, 3), ("0", 100, 0), ("", 0, 0)])
+def test_a_large_finding_is_said_once(clock, capsys, monkeypatch, setting, seconds, lines):
+    monkeypatch.setenv("BRISK_DOCTOR", setting)
+    slow = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: clock(seconds))
+    regressor().fit(X, Y, epochs=3, callbacks=[slow], verbose=0)
+    said = capsys.readouterr()
+    assert (said.out, len(said.err.splitlines())) == ("", lines)
+    assert ("[slow-callback] The callback LambdaCallback" in said.err) == bool(lines)
+
+
+def test_a_long_epoch_is_looked_at_before_it_ends(clock, capsys, monkeypatch):
+    monkeypatch.setattr("keras_brisk.doctor.visit.perf_counter", ledger.perf_counter)
+    said = []
+
+    def on_batch(batch, logs):
+        said.append(bool(capsys.readouterr().err))
+        clock(25)
+
+    slow = keras.callbacks.LambdaCallback(on_train_batch_end=on_batch)
+    regressor().fit(X, Y, batch_size=11, callbacks=[slow], verbose=0)
+    assert said == [False, False, False, True, False, False]
+
+
+def test_costs_are_by_layer_and_names_stay_text():
+    model = regressor("<img src=x onerror=alert(1)>")
+    model.fit(X, Y, verbose=0)
+    report = keras_brisk.report(model)
+    layer = report._record.work.layers[0]
+    # The product, and its gradient for the weights.
+    assert (layer.name, layer.product_flops) == (model.layers[0].name, 2 * 2 * 32 * 6 * 8)
+    assert "&lt;img src=x" in report._repr_html_()
+    assert "<img" not in report._repr_html_()
+    assert layer.name in repr(report)
+
+
+def test_data_that_runs_out_is_a_finding():
+    model = regressor()
+    with pytest.warns(UserWarning, match="ran out of data"):
+        model.fit(X, Y, batch_size=32, steps_per_epoch=64, verbose=0)
+    (finding,) = keras_brisk.report(model).findings
+    assert finding.message == "steps_per_epoch is 64, but the data runs out after 2 batches."
+
+
+def test_a_generator_that_comes_round_is_noticed_even_if_it_shuffles():
+    random, cycling, fresh = np.random.default_rng(0), Repeats(), Repeats()
+    for _ in range(12):
+        for rows in random.permutation(64).reshape(8, 8):
+            cycling.see((X[rows], Y[rows]))
+            fresh.see((random.integers(0, 9, (8, 20)),))
+    assert cycling.period == pytest.approx(8, abs=0.7)
+    assert fresh.period is None
+
+
+def test_a_report_needs_a_fit_and_keeps_nothing_alive():
+    model, x = regressor(), X.copy()
+    with pytest.raises(ValueError, match="has not been through fit"):
+        keras_brisk.report(model)
+    model.fit(x, Y, verbose=0)
+    references = [weakref.ref(model), weakref.ref(x)]
+    del model, x
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_a_long_timeline_stays_short_and_whole(clock):
+    book = ledger.Ledger()
+    for _ in range(3000):
+        clock(1)
+        book.close_slice("train", 2)
+    assert len(book.timeline) < 1024
+    assert sum(each.steps for each in book.timeline) == 6000
+    assert sum(each.seconds["other"] for each in book.timeline) == pytest.approx(3000, abs=5)

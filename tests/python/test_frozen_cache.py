@@ -1,0 +1,166 @@
+"""The outputs of frozen layers are computed once in a fit, and the results stay the same."""
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import keras_brisk
+from keras_brisk.src.training import frozen
+from support import floats
+
+X, Y = floats(70, 12, 12, 3), np.arange(70) % 3
+
+
+@pytest.fixture
+def frozen_rows(monkeypatch):
+    """The number of rows in each run of a frozen half."""
+    runs, run_frozen = [], frozen.Halves.run_frozen
+
+    def counting(self, batch):
+        runs.append(self.kept_types[0].shape[0])
+        return run_frozen(self, batch)
+
+    monkeypatch.setattr(frozen.Halves, "run_frozen", counting)
+    return runs
+
+
+def backbone():
+    convolutions = [layers.Conv2D(24, 3, activation="relu") for _ in range(2)]
+    return [*convolutions, layers.BatchNormalization(), layers.GlobalAveragePooling2D()]
+
+
+def classifier(*front, base=backbone, shape=X.shape[1:]):
+    keras.utils.set_random_seed(0)
+    base = keras.Sequential(base(), name="base")
+    base.trainable = False
+    head = [layers.BatchNormalization(), layers.Dropout(0.2), layers.Dense(3, "softmax")]
+    model = keras.Sequential([keras.Input(shape), *[make() for make in front], base, *head])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    return model
+
+
+def assert_as_without_cache(monkeypatch, train):
+    """`train` gives a model after its fit. Gives the one that had the cache."""
+    model = train()
+    with monkeypatch.context() as patch:
+        patch.setenv(frozen.SETTING, "0")
+        plain = train()
+    assert model.history.history == plain.history.history
+    for ours, theirs in zip(model.get_weights(), plain.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    return model
+
+
+def fitted(model, *data, **options):
+    model.fit(*data, **{"epochs": 3, "batch_size": 16, "verbose": 0, **options})
+    return model
+
+
+def obstacle_of(model):
+    return keras_brisk.report(model)._record.frozen.obstacle
+
+
+def test_each_row_of_training_and_validation_is_computed_once(monkeypatch, frozen_rows):
+    model = assert_as_without_cache(
+        monkeypatch, lambda: fitted(classifier(), X, Y, validation_data=(X[:32] / 2, Y[:32]))
+    )
+    # The short batch is padded, and run once more at its own size to compare the bits.
+    assert frozen_rows == [16] * 5 + [6] + [16] * 2
+    assert keras_brisk.report(model).seconds["caching"] > 0
+
+
+def test_a_data_set_is_loaded_and_computed_once(monkeypatch, frozen_rows):
+    def train():
+        images = (X[:64] * 100 + 100).astype("uint8")
+        data = keras_brisk.data.from_arrays(images, Y[:64], batch_size=16, seed=1)
+        return fitted(classifier(), data, batch_size=None, class_weight={0: 1, 1: 2, 2: 0.5})
+
+    assert_as_without_cache(monkeypatch, train)
+    assert frozen_rows == [16] * 4
+
+
+def test_a_frozen_embedding_and_recurrence_are_cached(monkeypatch, frozen_rows):
+    def encoder():
+        return [layers.Embedding(20, 32, mask_zero=True), layers.LSTM(48)]
+
+    tokens = np.random.default_rng(0).integers(0, 20, (64, 9))
+    assert_as_without_cache(
+        monkeypatch, lambda: fitted(classifier(base=encoder, shape=(9,)), tokens, Y[:64])
+    )
+    assert frozen_rows == [16] * 4
+
+
+def test_the_rest_of_a_step_may_use_the_input_too(monkeypatch, frozen_rows):
+    def train():
+        keras.utils.set_random_seed(0)
+        image = keras.Input(X.shape[1:])
+        base = keras.Sequential(backbone(), trainable=False)
+        both = layers.Concatenate()([base(image), layers.Dense(4)(layers.Flatten()(image))])
+        model = keras.Model(image, layers.Dense(1)(both))
+        base.trainable = False
+        model.compile("sgd", "mse")
+        return fitted(model, X[:64], Y[:64], sample_weight=floats(64) + 1)
+
+    assert_as_without_cache(monkeypatch, train)
+    assert frozen_rows == [16] * 4
+
+
+@pytest.mark.parametrize("change", ["weights", "data", "unfreezing"])
+def test_a_change_that_a_callback_makes_is_seen(monkeypatch, frozen_rows, change):
+    def train():
+        model, x = classifier(), X[:64].copy()
+        base = model.get_layer("base")
+
+        def on_epoch_end(epoch, logs):
+            if epoch != 0:
+                return
+            if change == "weights":
+                base.weights[0].assign(base.weights[0] * 2)
+            elif change == "data":
+                x[40] = 1
+            else:
+                base.trainable = True
+                model.compile("sgd", "sparse_categorical_crossentropy")
+
+        return fitted(
+            model, x, Y[:64], callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)]
+        )
+
+    assert_as_without_cache(monkeypatch, train)
+    assert len(frozen_rows) == (4 if change == "unfreezing" else 8)
+
+
+@pytest.mark.parametrize(
+    ("front", "obstacle"),
+    [
+        (lambda: layers.GaussianNoise(0.1, name="noise"), "noise is random"),
+        (
+            lambda: layers.Lambda(lambda x: x - keras.ops.mean(x, 0), name="centre"),
+            "centre mixes the rows of a batch",
+        ),
+    ],
+)
+def test_what_comes_after_chance_or_other_rows_is_not_cached(frozen_rows, front, obstacle):
+    assert obstacle_of(fitted(classifier(front), X, Y)) == obstacle
+    assert frozen_rows == []
+
+
+def test_data_that_need_not_repeat_is_not_cached(frozen_rows):
+    augmented = keras_brisk.data.from_arrays(X, Y, batch_size=16).augment(layers.RandomFlip())
+    assert "augmented" in obstacle_of(fitted(classifier(), augmented, batch_size=None))
+    endless = iter(lambda: (X[:16], Y[:16]), None)
+    generator = (batch for batch in endless)
+    model = fitted(classifier(), generator, batch_size=None, steps_per_epoch=2, shuffle=False)
+    assert "Python" in obstacle_of(model)
+    assert frozen_rows == []
+
+
+def test_the_budget_is_kept(monkeypatch, frozen_rows):
+    monkeypatch.setenv(frozen.SETTING, "1")
+    model = classifier(base=lambda: [layers.Conv2D(64, 5, padding="same"), layers.Flatten()])
+    assert obstacle_of(fitted(model, X, Y)) == "they need 2.6 MB, and the budget is 1 MB"
+    assert frozen_rows == []
+    monkeypatch.setenv(frozen.SETTING, "lots")
+    with pytest.raises(ValueError, match="whole number of megabytes, got 'lots'"):
+        fitted(model, X, Y)
