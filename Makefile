@@ -12,7 +12,8 @@ PREFIX ?= /usr/local
 C_FILES := $(shell find bench examples include python src tests -name '*.[ch]')
 PACKAGE_FILES := pyproject.toml meson.build $(shell find include python src -not -path '*__pycache__*')
 MESON_SETUP = meson setup --reconfigure -Dwerror=true
-WITH_PLUGIN = BRISK_HOST_DEVICES=3 \
+# One test asks the plugin for more memory than there is.
+WITH_PLUGIN = ASAN_OPTIONS=allocator_may_return_null=1 BRISK_HOST_DEVICES=3 \
   BRISK_TEST_PLUGIN=$$(find $(CURDIR)/.venv/lib -name xla_cpu_pjrt.so)
 SANITIZED_SETUP = $(MESON_SETUP) build/sanitized -Dtests=true -Doptimization=1 \
   -Db_sanitize=address,undefined -Dc_args='-g1 -fno-sanitize-recover=all' >/dev/null

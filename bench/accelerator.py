@@ -8,7 +8,7 @@ import os
 import time
 
 from keras_brisk.engine import plugins
-from process import measure
+from process import FAILED, measure
 
 # The quickest first, since the time may run out.
 JOBS = (
@@ -54,6 +54,7 @@ def main() -> None:
     options = parser.parse_args()
     deadline = time.monotonic() + options.seconds
     words = settings()
+    has_failed = False
 
     print("| Job | Brisk, ms | JAX, ms | Brisk / JAX |\n| --- | ---: | ---: | ---: |")
     for job in options.jobs:
@@ -64,10 +65,13 @@ def main() -> None:
         for backend, knobs in tries * options.rounds:
             if (left := deadline - time.monotonic()) > 0:
                 result = measure("time_fit.py", backend, [job, *knobs, *words], left)
+                has_failed |= backend == "brisk" and result.get("problem") == FAILED
                 best[backend] = min(best[backend], result.get("step_ms", math.inf))
         cells = [f"{ms:.3g}" if ms < math.inf else "not timed" for ms in best.values()]
         ratio = f"{best['brisk'] / best['jax']:.2f}" if math.inf not in best.values() else ""
         print(f"| {job} | {' | '.join(cells)} | {ratio} |", flush=True)
+    if has_failed:
+        raise SystemExit("Brisk failed on a job.")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "device/device.h"
 #include "ir/cost.h"
+#include "ir/op_table.h"
 #include "ir/type.h"
 #include "passes/repeat.h"
 #include "passes/shard/shard.h"
@@ -25,6 +26,11 @@ static void replace(brisk_graph_t** graph, brisk_graph_t* next) {
 
 static brisk_status_t check_options(const brisk_device_t* device, const brisk_graph_t* graph,
                                     const brisk_step_options_t* options) {
+  for (brisk_op_t op = BRISK_OP_REPLICA_ID; op <= BRISK_OP_ALL_GATHER; op++) {
+    if (!brisk_graph_has_op(graph, op)) continue;
+    return brisk_fail(BRISK_CODE_INVALID_ARGUMENT, "%s is for libbrisk's own use",
+                      brisk_ops[op].name);
+  }
   brisk_ints_t replicas = options->replicas;
   int available = device->peers ? device->peers->count : (int)brisk_max(device->chips, 1);
   for (int i = 0; i < replicas.count; i++) {

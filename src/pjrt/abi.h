@@ -3,6 +3,7 @@
 #ifndef BRISK_PJRT_ABI_H_
 #define BRISK_PJRT_ABI_H_
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -87,13 +88,17 @@ typedef struct {
   } answer;
 } pjrt_query_t;
 
-enum { PJRT_OPTION_IS_INTEGER = 1 };
+enum { PJRT_OPTION_IS_INTEGER = 1, PJRT_OPTION_IS_REAL = 3, PJRT_OPTION_IS_FLAG = 4 };
 
 typedef struct {
   pjrt_head_t head;
   pjrt_string_t name;
   int kind;
-  int64_t integer;
+  union {
+    int64_t integer;
+    float real;
+    bool flag;
+  };
   size_t count;
 } pjrt_option_t;
 

@@ -3,11 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/allocator.h"
 #include "base/integers.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "pjrt/client.h"
 
@@ -73,13 +75,43 @@ static brisk_status_t ask(const brisk_pjrt_device_t* device, pjrt_entry_t entry,
   return brisk_plugin_call(device->plugin, entry, query, sizeof *query);
 }
 
-static brisk_status_t create_client(brisk_pjrt_device_t* device, int host_devices) {
-  pjrt_option_t count = {.head.size = sizeof count,
-                         .name = {"cpu_device_count", strlen("cpu_device_count")},
-                         .kind = PJRT_OPTION_IS_INTEGER,
-                         .integer = host_devices,
-                         .count = 1};
-  pjrt_create_client_t create = {.options = &count, .option_count = host_devices > 0};
+static pjrt_option_t named(const char* name, pjrt_option_t option) {
+  option.head.size = sizeof option;
+  option.name = (pjrt_string_t){name, strlen(name)};
+  option.count = 1;
+  return option;
+}
+
+// A plugin refuses any option that it does not know, and until it has a client only its file's name
+// says what it is. The settings for a GPU's memory are those that JAX reads.
+static size_t choose_options(const brisk_pjrt_options_t* options, pjrt_option_t chosen[2]) {
+  const char* slash = strrchr(options->path, '/');
+  const char* file = slash ? slash : options->path;
+  bool is_gpu = strstr(file, "cuda") || strstr(file, "rocm") || strstr(file, "gpu");
+  const char* preallocate = brisk_setting("XLA_PYTHON_CLIENT_PREALLOCATE");
+  const char* fraction = brisk_setting("XLA_PYTHON_CLIENT_MEM_FRACTION");
+  size_t count = 0;
+  if (strstr(file, "cpu")) {
+    chosen[count++] =
+        named("cpu_device_count", (pjrt_option_t){.kind = PJRT_OPTION_IS_INTEGER,
+                                                  .integer = brisk_max(options->host_devices, 1)});
+  } else if (is_gpu) {
+    bool takes_all = preallocate && strcasecmp(preallocate, "false") != 0 && *preallocate != '0';
+    chosen[count++] =
+        named("preallocate", (pjrt_option_t){.kind = PJRT_OPTION_IS_FLAG, .flag = takes_all});
+    if (fraction) {
+      chosen[count++] = named("memory_fraction", (pjrt_option_t){.kind = PJRT_OPTION_IS_REAL,
+                                                                 .real = strtof(fraction, NULL)});
+    }
+  }
+  return count;
+}
+
+static brisk_status_t create_client(brisk_pjrt_device_t* device,
+                                    const brisk_pjrt_options_t* options) {
+  pjrt_option_t chosen[2];
+  pjrt_create_client_t create = {.options = chosen,
+                                 .option_count = choose_options(options, chosen)};
   BRISK_TRY(brisk_plugin_call(device->plugin, PJRT_CREATE_CLIENT, &create, sizeof create));
   device->client = create.client;
   return BRISK_OK;
@@ -140,7 +172,7 @@ static brisk_status_t identify(brisk_pjrt_device_t* device, const char* path) {
 static brisk_status_t start(brisk_pjrt_device_t* device, const brisk_pjrt_options_t* options) {
   pjrt_string_t kind = {0};
   pjrt_query_t query;
-  BRISK_TRY(create_client(device, options->host_devices));
+  BRISK_TRY(create_client(device, options));
   BRISK_TRY(find_chips(device, &kind));
   BRISK_TRY(ask(device, PJRT_PLATFORM_NAME, device->client, &query));
   pjrt_string_t platform = query.answer.string;

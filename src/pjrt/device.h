@@ -6,7 +6,7 @@
 
 typedef struct {
   const char* path;  // of the plugin
-  int host_devices;  // for XLA's CPU plugin: how many chips it shows. 0 leaves that to it
+  int host_devices;  // for XLA's CPU plugin: how many chips it shows. 0 counts as 1
   int threads;       // for work on the host
 } brisk_pjrt_options_t;
 

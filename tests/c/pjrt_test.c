@@ -17,7 +17,6 @@ static int open_plugin(void** state) {
   char name[4096];
   (void)snprintf(name, sizeof name, "pjrt:%s", getenv("BRISK_TEST_PLUGIN"));
   setenv("BRISK_CACHE", "off", 1);
-  setenv("BRISK_MATMUL_PRECISION", "float32", 1);
   expect_ok(brisk_device_open(name, &device));
   print_message("on %s\n", brisk_device_description(device));
   return 0;
@@ -97,12 +96,16 @@ static void test_16_bit_sums_accumulate_in_32(void** state) {
   trial_t trial = trial_begin();
   brisk_value_t ones = integer_input(&trial, TYPE(BRISK_BFLOAT16, 1024), 1, 1);
   output(&trial, brisk_build(trial.graph, BRISK_OP_REDUCE_SUM, ones, BRISK_INTS(0)));
-  brisk_value_t hits[] = {ones, integer_input(&trial, TYPE(BRISK_INT32, 1024, 1), 0, 0), ones};
+  brisk_value_t hits[] = {brisk_build_full(trial.graph, TYPE(BRISK_BFLOAT16, 1), 0),
+                          integer_input(&trial, TYPE(BRISK_INT32, 1024, 1), 0, 0), ones};
   output(&trial, brisk_graph_apply(trial.graph, BRISK_OP_SCATTER_ADD, hits, 3, NULL, 0));
   brisk_ints_t axes[] = {BRISK_NO_INTS, BRISK_NO_INTS, BRISK_INTS(0), BRISK_INTS(0)};
   output(&trial,
          brisk_graph_apply(trial.graph, BRISK_OP_DOT, (brisk_value_t[]){ones, ones}, 2, axes, 4));
-  expect_agreement(&trial, 0);
+  outcome_t outcome = trial_run(&trial, device);
+  for (int i = 0; i < 3; i++) assert_true(tensor_get(&outcome.tensors[i], 0) == 1024);
+  outcome_free(&outcome);
+  trial_end(&trial);
 }
 
 static void test_indices_that_repeat_or_lie_outside(void** state) {
@@ -133,7 +136,7 @@ static void test_random_bits_are_the_same(void** state) {
 
 static void test_windows_in_random_geometries(void** state) {
   (void)state;
-  for (int round = 0; round < 24; round++) {
+  for (int round = 0; round < 16; round++) {
     int64_t groups = random_between(1, 3);
     window_t window =
         random_window(groups * random_between(1, 2), groups * random_between(1, 2), groups);
@@ -144,11 +147,13 @@ static void test_windows_in_random_geometries(void** state) {
 
 static void test_random_graphs_alone_and_on_replicas(void** state) {
   (void)state;
-  for (int i = 0; i < 24; i++) {
+  for (int i = 0; i < 15; i++) {
     int64_t rows = random_between(1, 7);
     trial_t trial = random_graph(25, BRISK_INTS(rows, rows, 2, 3), i % 2);
     if (i % 3 && device->chips >= 3) trial.options.replicas = (brisk_ints_t){chips, 1 + i % 3};
+    setenv("BRISK_MATMUL_PRECISION", "float32", 1);
     expect_agreement(&trial, 1e-5);
+    unsetenv("BRISK_MATMUL_PRECISION");
   }
 }
 

@@ -196,12 +196,24 @@ static void test_only_the_check_and_one_bucket_of_gradients_cross(void** state) 
   trial_end(&trial);
 }
 
+static void test_a_graph_cannot_bring_collective_ops_of_its_own(void** state) {
+  (void)state;
+  trial_t trial = trial_begin();
+  brisk_value_t x = real_input(&trial, F32(2), 0, 1);
+  brisk_graph_output(trial.graph, brisk_graph_unary(trial.graph, BRISK_OP_ALL_SUM, x));
+  brisk_program_t* program = NULL;
+  expect_failure(brisk_program_compile(reference_device(), trial.graph, &program),
+                 BRISK_CODE_INVALID_ARGUMENT, "all_sum is for libbrisk's own use");
+  trial_end(&trial);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_random_graphs),
       cmocka_unit_test(test_a_recurrent_step_at_every_size),
       cmocka_unit_test(test_a_check_fails_on_every_replica),
       cmocka_unit_test(test_only_the_check_and_one_bucket_of_gradients_cross),
+      cmocka_unit_test(test_a_graph_cannot_bring_collective_ops_of_its_own),
   };
   return cmocka_run_group_tests(tests, NULL, close_devices);
 }

@@ -62,7 +62,7 @@ class TPUModel:
         if path.endswith(".weights.h5") or not path.endswith((".h5", ".hdf5")):
             self._model.save_weights(path, overwrite=overwrite)
         elif overwrite or not os.path.exists(path) or io_utils.ask_to_proceed_with_overwrite(path):
-            with processes.saving() as is_writer:
+            with processes.saving(path) as is_writer:
                 if is_writer:
                     self._write_old_weights(path)
 

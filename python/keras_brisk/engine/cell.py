@@ -15,6 +15,7 @@ class Cell:
     """
 
     def __init__(self, tensor: Tensor) -> None:
+        self.assignments = 0  # from outside a step
         self.set(tensor)
 
     def get(self) -> Tensor:
@@ -26,6 +27,7 @@ class Cell:
         self._is_shared = True
         self._tensor = tensor
         self.type = tensor.type
+        self.assignments += 1
 
     def buffer(self, for_update: bool) -> _native.Buffer:
         if for_update and self._is_shared:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
 import sys
 import warnings
 from collections.abc import Callable
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
@@ -163,10 +164,20 @@ def resolve(choice: str) -> str:
     raise RuntimeError(f"BRISK_DEVICE is {choice!r}, but {reasons}{advice}")
 
 
+def _load_nvidia_libraries() -> None:
+    """Those from pip do not all find one another. Any that is absent may be on the system."""
+    names = "cudart nvJitLink nvrtc cublasLt cublas nccl cupti cusparse cusolver cufft cudnn"
+    for name in names.split():
+        found = (path for at in sys.path for path in Path(at).glob(f"nvidia/*/lib/lib{name}.so.*"))
+        if library := next(found, None):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(library))
+
+
 def prepare_environment(name: str) -> None:
     """For what is read as a plugin is loaded."""
-    if fnmatch(name, f"*/{XLA_CPU.pattern}") and not os.environ.get("BRISK_HOST_DEVICES"):
-        os.environ["BRISK_HOST_DEVICES"] = "1"
+    if name.endswith("xla_cuda_plugin.so"):
+        _load_nvidia_libraries()
     if not _has_tpu():
         # Or libtpu would wait for a cloud's metadata server.
         os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")

@@ -51,7 +51,7 @@ def complete(module: Any) -> None:
         if (run := _resuming().run_of(self.model)) is None:
             save_less(self)
             return
-        with processes().saving() as writes:
+        with processes().saving(self._weights_path) as writes:
             if writes:
                 write(self, run.bookmark())
 

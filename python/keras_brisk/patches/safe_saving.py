@@ -107,7 +107,7 @@ def _guarded(save: Callable[..., None], choose: Callable[..., Any]) -> Callable[
             return
         # Whoever staged the path has chosen the writer already.
         is_staged = staging.is_staged(Path(filepath))
-        with contextlib.nullcontext(True) if is_staged else processes().saving() as writes:
+        with contextlib.nullcontext(True) if is_staged else processes().saving(filepath) as writes:
             if writes:
                 with uninterrupted(), choose(filepath, *args, **kwargs)(filepath) as staged:
                     save(model, str(staged), *args, **kwargs)

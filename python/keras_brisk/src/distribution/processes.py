@@ -5,9 +5,12 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import math
+import os
 import sys
 import time
 import traceback
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
@@ -46,6 +49,10 @@ class Job:
         self._control, self._failures, self._saves, self._steps = (
             self._world.Dup() for _ in range(4)
         )
+        self._collections = 0
+        self._sent: list[Any] = []
+        # How often each cell had been assigned when all processes last had the same in it.
+        self._alike: weakref.WeakKeyDictionary[Cell, int] = weakref.WeakKeyDictionary()
         self._connect(mpi)
         self._print_exception = sys.excepthook
         sys.excepthook = self._end_with_exception
@@ -90,6 +97,7 @@ class Job:
     def collect(self, subject: str, value: Any) -> list[Any]:
         """The value of each process."""
         answers = self._control.allgather((subject, value))
+        self._collections += 1
         for rank, (theirs, _) in enumerate(answers):
             if theirs != subject:
                 state = _LEAVING if theirs == _LEAVING else "is at another point of the script"
@@ -109,15 +117,19 @@ class Job:
                 )
 
     def broadcast(self, cells: Sequence[Cell]) -> None:
-        """Gives every process the contents that process 0 has."""
-        types = [cell.type for cell in cells]
-        if any(theirs != types for theirs in self.collect("variables", types)):
-            raise ValueError("The processes have built different models.")
-        for cell in cells:
+        """Gives every process the contents of process 0, where any may have come to differ."""
+        changed = {i: x.type for i, x in enumerate(cells) if self._alike.get(x) != x.assignments}
+        answers = self.collect("variables", (len(cells), changed))
+        for count, theirs in answers:
+            if count != len(cells) or any(cells[i].type != type for i, type in theirs.items()):
+                raise ValueError("The processes have built different models.")
+        for index in sorted(set().union(*[theirs for _, theirs in answers])):
+            cell = cells[index]
             array = cell.get().numpy()
             self._control.Bcast(array.reshape(-1).view("uint8"))
             if self.rank > 0:
                 cell.set(Tensor.from_numpy(array))
+            self._alike[cell] = cell.assignments
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
@@ -133,15 +145,35 @@ class Job:
                 error._is_in_every_process = True  # type: ignore[attr-defined]
             raise
 
+    def _tell_the_others(self, news: tuple[Any, ...]) -> None:
+        self._sent = [request for request in self._sent if not request.Test()]
+        self._sent += [self._saves.isend(news, rank) for rank in range(1, self.size)]
+
+    def _hears_of(self, news: tuple[Any, ...]) -> bool:
+        """Passes over the saves that process 0 made alone."""
+        while self._saves.iprobe(0):
+            if self._saves.recv(source=0) == news:
+                return True
+        return False
+
     @contextlib.contextmanager
-    def saving(self) -> Iterator[bool]:
+    def saving(self, path: Any) -> Iterator[bool]:
         """Gives whether to write. The others wait for the file. Process 0 may call it alone."""
-        yield self.rank == 0
+        save = self._collections, os.path.basename(str(path))
         if self.rank == 0:
-            for rank in range(1, self.size):
-                self._saves.Isend(b"", rank).Free()
-        elif _comes_within(_SAVING_SECONDS, lambda: self._saves.Iprobe(0)):
-            self._saves.Recv(bytearray(), 0)
+            self._tell_the_others((*save, "begun"))
+            try:
+                yield True
+            finally:
+                self._tell_the_others((*save, "ended"))
+            return
+        if not _comes_within(_SAVING_SECONDS, lambda: self._hears_of((*save, "begun"))):
+            raise RuntimeError(
+                f"Only process 0 writes, and it has not saved {save[1]!r} as process {self.rank} "
+                "wants to. Give the file one name in every process."
+            )
+        _comes_within(math.inf, lambda: self._hears_of((*save, "ended")))
+        yield False
 
 
 _job: Job | None = None
@@ -167,9 +199,9 @@ def join() -> Job | None:
     return _job
 
 
-def saving() -> contextlib.AbstractContextManager[bool]:
+def saving(path: Any) -> contextlib.AbstractContextManager[bool]:
     """Gives whether this process is to write. All are, unless they train together."""
-    return contextlib.nullcontext(True) if _job is None else _job.saving()
+    return contextlib.nullcontext(True) if _job is None else _job.saving(path)
 
 
 def is_writer() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import os
 import random
 import zlib
@@ -16,7 +17,7 @@ from keras.src.backend.common import global_state
 from keras_brisk.engine.device import device
 from keras_brisk.messages import say_once
 from keras_brisk.src import distribution_lib
-from keras_brisk.src.distribution import processes
+from keras_brisk.src.distribution import callbacks, processes
 
 _SETTING = "distribution"
 _SAME_DATA = "Give every process the same data, whole. Each computes only its share of a batch."
@@ -76,7 +77,7 @@ class Replicas(NamedTuple):
         """Starts every process from the weights of the first, on data of the same shape."""
         if self.job is None:
             return
-        self.job.broadcast([variable._cell for variable in model.variables])
+        callbacks.align(self.job, model)
         if (dataset := getattr(batches, "_dataset", None)) is not None:
             # One that was given no seed has drawn its own in each process.
             dataset._schedule.seed = self.job.collect("seed", dataset._schedule.seed)[0]
@@ -106,15 +107,22 @@ def _share_random_state(job: processes.Job) -> None:
 
 def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
     """For the methods of a model that all processes of a job call together."""
+    signature = inspect.signature(method)
 
     @functools.wraps(method)
-    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
+    def called_together(model: Any, *args: Any, **kwargs: Any) -> Any:
         job = Replicas.of(model).job
         if job is None:
             return method(model, *args, **kwargs)
         job.agree("call", method.__name__, "Every process must make the same calls.")
         with job.together():
             _share_random_state(job)
-            return method(model, *args, **kwargs)
+            call = signature.bind(model, *args, **kwargs)
+            if "callbacks" in signature.parameters:
+                given = call.arguments.get("callbacks")
+                call.arguments["callbacks"] = callbacks.kept_in_step(job, model, given)
+            else:
+                callbacks.align(job, model)
+            return method(*call.args, **call.kwargs)
 
-    return call
+    return called_together

@@ -1,0 +1,55 @@
+"""A callback may act in one process and not in another. These come after it, and even that out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras.src import tree
+from keras.src.callbacks import Callback, CallbackList
+
+from keras_brisk.src.distribution.processes import Job
+from keras_brisk.src.training.batch_hooks import BatchHooks
+
+_STOP_FLAGS = ("stop_training", "stop_evaluating", "stop_predicting")
+
+
+def align(job: Job, model: Any) -> None:
+    """Where any process has assigned a variable, all take the value of process 0."""
+    optimizers = [each for each in vars(model).values() if hasattr(each, "apply_gradients")]
+    variables = [*model.variables, *[each for owner in optimizers for each in owner.variables]]
+    job.broadcast([variable._cell for variable in variables])
+
+
+class _EachEpoch(Callback):  # type: ignore[misc]
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        align(self._job, self.model)
+
+
+class _EachBatch(_EachEpoch):
+    on_train_batch_begin = _EachEpoch.on_epoch_begin
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        own = [bool(getattr(self.model, flag, False)) for flag in _STOP_FLAGS]
+        for flag, *votes in zip(_STOP_FLAGS, *self._job.collect("flags", own), strict=True):
+            setattr(self.model, flag, any(votes))
+
+    on_test_batch_end = on_predict_batch_end = on_train_batch_end
+
+
+def kept_in_step(job: Job, model: Any, callbacks: Any) -> Any:
+    is_list = isinstance(callbacks, CallbackList)
+    given = callbacks.callbacks if is_list else tree.flatten(callbacks or [])
+    if any(isinstance(each, _EachEpoch) for each in given):
+        return callbacks
+    phases = ("train", "test", "predict")
+    watches = any(BatchHooks.of(CallbackList(given), phase, None).watchers for phase in phases)
+    last = (_EachBatch if any(job.collect("callbacks", watches)) else _EachEpoch)(job)
+    if not is_list:
+        return [*given, last]
+    last.set_model(model)
+    callbacks.append(last)
+    return callbacks
