@@ -1,4 +1,4 @@
-"""Time a step on the device that BRISK_DEVICE leads to, beside Keras on JAX on the same hardware."""
+"""Time a step on the device that BRISK_DEVICE leads to, beside JAX on the same hardware."""
 
 from __future__ import annotations
 
