@@ -159,6 +159,59 @@ def test_an_unknown_loss_leaves_a_model_that_predicts(old, capsys):
     assert keras_brisk.load_model(path, {"dice_loss": keras.losses.huber}).compiled
 
 
+def test_a_name_that_keras_3_has_since_taken_is_still_the_users(old, capsys):
+    own = [{"class_name": name, "config": {"name": "m"}} for name in ("F1Score", "MeanIoU")]
+    training = {"optimizer_config": {"class_name": "SGD", "config": {}}, "loss": "MSE"}
+    metrics = ["dice", "precision", *own, "hinge", "CosineSimilarity"]
+    path = old(one_dense(activation="hard_tanh"), {"dense": DENSE}, training | {"metrics": metrics})
+    logs = keras_brisk.load_model(path).test_on_batch(X, Y, return_dict=True)
+    assert set(logs) == {"loss", "hinge", "cosine_similarity"}
+    said = capsys.readouterr().err
+    assert all(name in said for name in ("dice", "precision", "F1Score", "MeanIoU", "hard_tanh"))
+    path = old(one_dense(), {"dense": DENSE}, training | {"loss": "tversky"})
+    assert not keras_brisk.load_model(path).compiled
+    with pytest.raises(ValueError, match="custom layer 'RMSNormalization'"):
+        keras_brisk.load_model(old(sequential([3], layer("RMSNormalization", "norm"))))
+
+
+def test_standalone_keras_clipped_by_the_norm_of_all_gradients(old, capsys):
+    def load(version, **clipping):
+        training = {"optimizer_config": {"class_name": "SGD", "config": clipping}, "loss": "mse"}
+        path = old(one_dense(), {"dense": DENSE}, training, keras_version=version)
+        return keras_brisk.load_model(path)
+
+    for version, expected in (("2.2.4", (None, 2)), ("2.2.4-tf", (2, None))):
+        optimizer = load(version, clipnorm=2).optimizer
+        assert (optimizer.clipnorm, optimizer.global_clipnorm) == expected
+    assert not load("2.2.4", clipnorm=2, clipvalue=1).compiled
+    assert "clipvalue" in capsys.readouterr().err
+
+
+def test_standalone_keras_upsampled_from_the_corner(old):
+    x = expected = values(2, 3, 4, 2)
+    for axis, factor in ((1, 2), (2, 3)):
+        known, wanted = np.arange(x.shape[axis]), np.arange(x.shape[axis] * factor) / factor
+        shares = np.stack([np.interp(wanted, known, row) for row in np.eye(len(known))])
+        expected = np.moveaxis(np.tensordot(expected, shares, (axis, 0)), -1, axis)
+    up = layer(
+        "UpSampling2D", "up", size=[2, 3], data_format="channels_last", interpolation="bilinear"
+    )
+    check(old(sequential([None, None, 2], up)), x, expected)
+
+
+def test_a_call_that_always_trains_leaves_later_layers_alone(old, capsys):
+    plain = {"axis": [1], "center": False, "scale": False}
+    always = layer("BatchNormalization", "always", [[["x", 0, 0, {"training": True}]]], **plain)
+    later = layer("BatchNormalization", "later", [("always",)], **plain)
+    weights = {"moving_mean": np.ones(3), "moving_variance": np.full(3, 4 - 1e-3)}
+    path = old(functional(source("x", 3), always, later), {"always": weights, "later": weights})
+    normal = (X - X.mean(0)) / np.sqrt(X.var(0) + 1e-3)
+    model = check(path, X, (normal - 1) / 2)
+    assert "not a bare model(x)" in capsys.readouterr().err
+    in_training = normal / np.sqrt(normal.var(0) + 1e-3)
+    np.testing.assert_allclose(model(X, training=True), in_training, 1e-5, 1e-5)
+
+
 @pytest.mark.parametrize("folder", ["layers/dense", "_layer_checkpoint_dependencies\\dense_2"])
 def test_the_archive_of_keras_2(folder, tmp_path):
     model = functional(
@@ -262,6 +315,9 @@ def test_a_file_of_keras_3_opens_without_its_custom_metric(tmp_path, capsys):
     assert set(loaded.test_on_batch(X, Y, return_dict=True)) == {"loss", "mae"}
     model.save(tmp_path / "m.h5")
     check(tmp_path / "m.h5", X, model(X))
+    model.compile("adam", spread)
+    model.save(tmp_path / "m.keras")
+    assert not check(tmp_path / "m.keras", X, model(X)).compiled
 
 
 def test_convert(old, tmp_path, capsys):
@@ -275,6 +331,15 @@ def test_convert(old, tmp_path, capsys):
         assert cli.main(["convert", *map(str, arguments)]) == 1
     assert capsys.readouterr().err.count("brisk: ") == 3
     assert path.read_bytes().startswith(b"\x89HDF")
+
+
+def test_convert_takes_the_code_of_keras_3_only_if_allowed(tmp_path):
+    twice = keras.layers.Lambda(lambda x: 2 * x, output_shape=(3,))
+    keras.Sequential([keras.Input((3,)), twice]).save(path := tmp_path / "code.h5")
+    arguments = ["convert", str(path), str(new := tmp_path / "new.keras")]
+    assert cli.main(arguments) == 1
+    assert cli.main([*arguments, "--allow-code"]) == 0
+    np.testing.assert_allclose(keras.saving.load_model(new, safe_mode=False)(X), 2 * X)
 
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs the sample files in ../shared")

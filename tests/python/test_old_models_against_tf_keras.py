@@ -69,7 +69,8 @@ def test_predictions_and_the_next_step(name, folder, capsys):
     x, y = alone(recorded(path, "x")), alone(recorded(path, "y"))
     assert_same(model.predict(x, verbose=0), recorded(path, "before"), name)
     if logs := recorded(path, "logs"):
-        assert "brisk:" not in capsys.readouterr().err
+        said = capsys.readouterr().err
+        assert said.count("brisk:") == said.count("brisk: a part of")  # on a fixed `training`
         # Versions differ in how they list the figures of several outputs.
         count = len(logs) if len(model.outputs) == 1 else 1
         np.testing.assert_allclose(model.test_on_batch(x, y)[:count], logs[:count], 2e-5)

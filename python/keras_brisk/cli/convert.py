@@ -28,7 +28,8 @@ def run(options: argparse.Namespace) -> int:
     model = load_model(old, safe_mode=not options.allow_code)
     with staging.replacing(new) as staged:
         model.save(staged)
-        keras.saving.load_model(staged)  # a file that does not load is no conversion
+        # A file that does not load is no conversion. Keras 3's own Lambda layers keep their code.
+        keras.saving.load_model(staged, safe_mode=not options.allow_code)
     state = "with its optimizer" if getattr(model, "optimizer", None) else "not compiled"
     print(f"Wrote {new}: {model.count_params():,} parameters, {state}.")
     return 0

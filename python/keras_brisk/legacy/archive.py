@@ -95,14 +95,14 @@ class _Loader:
                     self.load(member, folder[name][key])
 
 
-def _rebuild(spec: Spec, stored: Folder, options: Options) -> tuple[Builder, Part]:
+def _rebuild(spec: Spec, stored: Folder, version: str, options: Options) -> tuple[Builder, Part]:
     """The config does not say which layers are shared among models, but the weights come once."""
     shape = (spec.get("build_config") or {}).get("input_shape")
     if spec["class_name"] == "Sequential":
         spec["config"].setdefault("build_input_shape", shape)
     counts = []
     for shares_equals in (False, True):
-        builder = Builder(options.allows_code, shares_equals=shares_equals)
+        builder = Builder(options.allows_code, version, shares_equals=shares_equals)
         root = builder.build(copy.deepcopy(spec))
         if not root.layer.built and shape:
             root.layer.build_from_config({"input_shape": shape})
@@ -124,7 +124,7 @@ def _rebuild(spec: Spec, stored: Folder, options: Options) -> tuple[Builder, Par
 def _load_old(folder: Path, version: str, options: Options) -> Any:
     spec = decode((folder / "config.json").read_bytes())
     stored = _read_tree(folder / "model.weights.h5")
-    builder, root = _rebuild(spec, stored, options)
+    builder, root = _rebuild(spec, stored, version, options)
     if any(path.is_file() for path in (folder / "assets").rglob("*")):
         raise refusals.RefusedError(
             "it has a lookup layer with an adapted vocabulary, which Brisk does not convert. Load "

@@ -8,6 +8,7 @@ from typing import Any
 from keras import Input, Model, layers, ops, tree
 from keras.src.backend.common import KerasTensor, get_keras_mask
 
+from keras_brisk.legacy import fixed_training
 from keras_brisk.legacy.configs import Spec
 from keras_brisk.messages import say
 
@@ -56,21 +57,6 @@ def _merge(layer: Any, inputs: list[Any]) -> Any:
     return _with_mask(merged, functools.reduce(ops.logical_and, present))
 
 
-def _depends_on_training(layer: Any) -> bool:
-    return any(
-        (each.trainable and isinstance(each, layers.BatchNormalization))
-        or (each._seed_generators and _has_noise(each))
-        or (each._call_has_training_arg and not type(each).__module__.startswith("keras."))
-        for each in layer._flatten_layers()
-    )
-
-
-def _has_noise(layer: Any) -> bool:
-    if hasattr(layer, "recurrent_dropout"):
-        return bool(layer.dropout or layer.recurrent_dropout)
-    return bool(getattr(layer, "rate", True))
-
-
 def through_lambda(layer: Any, inputs: Any, keywords: dict[str, Any]) -> Any:
     """Calls the layer out of the graph's sight, which can be done if no keyword is a tensor."""
     plain = layer(inputs, **keywords)
@@ -81,13 +67,8 @@ def through_lambda(layer: Any, inputs: Any, keywords: dict[str, Any]) -> Any:
     calls = len(layer._inbound_nodes)
     name = layer.name if calls == 1 else f"{layer.name}_call_{calls}"
     shapes = tree.map_structure(lambda y: y.shape[1:], plain)
-    outputs = layers.Lambda(
-        layer,
-        output_shape=shapes if isinstance(plain, KerasTensor) else None,
-        arguments=keywords,
-        name=name,
-        dtype=layer.dtype_policy,
-    )(inputs)
+    shape = shapes if isinstance(plain, KerasTensor) else None
+    outputs = fixed_training.as_layer(layer, keywords, name, output_shape=shape)(inputs)
     mask = get_keras_mask(inputs) if isinstance(inputs, KerasTensor) else None
     keeps_mask = isinstance(plain, KerasTensor) and get_keras_mask(plain) is not None
     return _with_mask(outputs, mask) if keeps_mask and mask is not None else outputs
@@ -119,8 +100,7 @@ def call(layer: Any, spec: Spec, inputs: Any, keywords: dict[str, Any]) -> Any:
     if isinstance(layer, layers.Attention) and spec["config"].get("causal"):
         keywords["use_causal_mask"] = True
     if "training" in keywords:
-        if _depends_on_training(layer):
-            # Keras 3 overrides what a graph has fixed, but not a Lambda's arguments.
+        if fixed_training.dependent_layers(layer):
             return through_lambda(layer, inputs, keywords)
         del keywords["training"]
     if isinstance(layer, layers.RNN | layers.Bidirectional | layers.TimeDistributed):

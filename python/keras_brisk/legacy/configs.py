@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ def decode(text: str | bytes) -> Any:
 
 def is_spec(value: Any) -> bool:
     return isinstance(value, dict) and "class_name" in value and "config" in value
+
+
+def is_standalone(version: str) -> bool:
+    """Whether it is from before Keras became tf.keras, whose versions of that time end in -tf."""
+    return re.fullmatch(r"2\.[0-3]\.\d+", version) is not None
 
 
 def new_name(name: str) -> str:

@@ -106,4 +106,8 @@ def load_archive(raw: IO[bytes], options: Options) -> Any:
                 return load_folder(str(folder), options)
             except refusals.UnknownObjectError as error:
                 unknown = error
-    raise unknown
+    if not options.compile:
+        raise unknown
+    model = load_archive(raw, options._replace(compile=False))
+    say(f"the model is not compiled, as {unknown}")
+    return model

@@ -19,6 +19,10 @@ _OBSOLETE = """batch_input_shape fused groups implementation input_length key_sh
     vocabulary_size has_input_vocabulary kernel_initializer kernel_regularizer kernel_constraint
     dynamic rng_type"""
 
+# Those that Keras 2 knew, and that mean the same now.
+_ACTIVATIONS = """elu exponential gelu leaky_relu linear log_softmax mish relu relu6 selu sigmoid
+    silu softmax softplus softsign swish tanh"""
+
 _CUDNN = {"activation": "tanh", "recurrent_activation": "sigmoid"}
 # The class that an old one has become, and the arguments that it then needs.
 _SUCCESSORS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -57,6 +61,11 @@ def _activation(value: Any, dtype: str | None) -> Any:
     name = value.removesuffix("_v2")
     if not hasattr(keras.activations, name):
         raise UnknownObjectError("activation", value)
+    if name not in _ACTIVATIONS.split():
+        say_once(
+            f"the activation {name!r} was a custom one, and is taken to be Keras 3's of that name. "
+            "If yours differed, pass it in custom_objects."
+        )
     return name
 
 

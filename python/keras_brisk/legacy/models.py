@@ -10,7 +10,7 @@ from keras import tree
 from keras.src.backend.common import global_state
 from keras.src.utils.naming import auto_name
 
-from keras_brisk.legacy import calls, objects, recipes, tensorflow_ops
+from keras_brisk.legacy import calls, fixed_training, objects, recipes, tensorflow_ops
 from keras_brisk.legacy.configs import Spec, dtype_of, is_spec, new_name
 from keras_brisk.legacy.graphs import Graph
 from keras_brisk.legacy.layers import einsum_output_shape, make_layer, relayout_for
@@ -59,16 +59,21 @@ def _reserve_names(value: Any) -> None:
 
 
 class Builder:
-    def __init__(self, allows_code: bool, backend: str = "", shares_equals: bool = False) -> None:
+    def __init__(
+        self, allows_code: bool, version: str, backend: str = "", shares_equals: bool = False
+    ) -> None:
         """With `shares_equals`, layers of one name and config in several models are one layer."""
         self._allows_code, self._backend, self._shares_equals = allows_code, backend, shares_equals
+        self._version = version
         self._shared: dict[Any, Part] = {}
         self._homes: dict[int, Part] = {}  # the first model to call a layer, by the layer's id
         self.has_lost_a_loss = False
 
     def build(self, spec: Spec) -> Part:
         _reserve_names(spec)
-        return self._part(spec)
+        root = self._part(spec)
+        fixed_training.remark(root.layer)
+        return root
 
     def _part(self, spec: Spec, example: Any = None) -> Part:
         """`example` is a symbol like its input, if that is known. A recipe's part has no layer."""
@@ -89,7 +94,7 @@ class Builder:
             self._sequential(part, config, example)
         elif class_name == "Lambda":
             part.layer = recipes.users_lambda(spec)
-        elif recipes.recipe_for(part, spec, self._allows_code) is None:
+        elif recipes.recipe_for(part, spec, self._allows_code, self._version) is None:
             self._wrapper_or_plain(part, spec, example)
         if isinstance(part.layer, keras.Model) and not config.get("trainable", True):
             part.layer._trainable = False  # its layers have flags of their own
@@ -131,7 +136,9 @@ class Builder:
         self, home: Part, part: Part, spec: Spec, inputs: Any, keywords: dict[str, Any]
     ) -> Any:
         is_own = objects.custom_class(spec) or (part.class_name == "Lambda" and part.layer)
-        if not is_own and (recipe := recipes.recipe_for(part, spec, self._allows_code)):
+        if not is_own and (
+            recipe := recipes.recipe_for(part, spec, self._allows_code, self._version)
+        ):
             return recipe(inputs, **keywords)
         return self._call_layer(home, part.layer, spec, inputs, keywords)
 

@@ -15,6 +15,12 @@ from keras_brisk.messages import say_once
 
 # These load or run what their config names, and no old file has them.
 _BARRED = {"FlaxLayer", "JaxLayer", "TFSMLayer", "TorchModuleWrapper"}
+# Keras 2 had none of these, so in an old file each is the user's own class of that name.
+_NEW = """AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D
+    AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D CTC Circle ConcordanceCorrelation
+    Dice GroupQueryAttention GroupedQueryAttention MelSpectrogram PearsonCorrelation Pipeline
+    RMSNormalization ReversibleEmbedding STFTSpectrogram SparseCategoricalFocalCrossentropy
+    TernaryDense Tversky"""
 
 
 class Options(NamedTuple):
@@ -43,7 +49,7 @@ def custom_class(spec: Spec) -> Any:
 def builtin_class(module: ModuleType, name: str) -> type | None:
     found = getattr(module, name, None)
     is_class = inspect.isclass(found) and not name.startswith("_") and name not in _BARRED
-    return found if is_class else None
+    return found if is_class and name not in _NEW.split() else None
 
 
 def parameters(kind: type) -> set[str]:

@@ -11,7 +11,7 @@ import keras
 from keras import optimizers
 
 from keras_brisk.legacy import objects
-from keras_brisk.legacy.configs import Spec, is_spec
+from keras_brisk.legacy.configs import Spec, is_spec, is_standalone
 from keras_brisk.legacy.refusals import UnknownObjectError
 from keras_brisk.legacy.weights import Array, Part, Weight, weights_of
 from keras_brisk.messages import say
@@ -53,8 +53,11 @@ def _is_recent(spec: Spec) -> bool:
     return "jit_compile" in spec["config"]
 
 
-def _arguments(name: str, spec: Spec) -> dict[str, Any]:
+def _arguments(name: str, spec: Spec, version: str) -> dict[str, Any]:
     config = {key: value for key, value in spec["config"].items() if value is not None}
+    if is_standalone(version):
+        config["global_clipnorm"] = config.pop("clipnorm", 0) or None
+        config["clipvalue"] = config.get("clipvalue") or None
     rate = config.pop("lr", config.get("learning_rate"))
     if is_spec(rate):
         rate["config"] = {key: value for key, value in rate["config"].items() if value is not None}
@@ -72,13 +75,14 @@ def _arguments(name: str, spec: Spec) -> dict[str, Any]:
     return config
 
 
-def make_optimizer(stored: Spec | str) -> Any:
+def make_optimizer(stored: Spec | str, version: str) -> Any:
     spec = _inner(stored)
     name = spec["class_name"].removeprefix("Custom>")
     if (own := objects.custom_class(spec)) is not None:
         optimizer = own.from_config(spec["config"])
     elif name in _SLOTS:
-        optimizer = objects.construct(getattr(optimizers, name), _arguments(name, spec), _OBSOLETE)
+        arguments = _arguments(name, spec, version)
+        optimizer = objects.construct(getattr(optimizers, name), arguments, _OBSOLETE)
     else:
         raise UnknownObjectError("optimizer", name)
     return (

@@ -12,7 +12,7 @@ from keras import layers, ops
 from keras.src.utils.python_utils import func_load
 
 from keras_brisk.legacy import objects, refusals, tensorflow_ops
-from keras_brisk.legacy.configs import Spec, new_name
+from keras_brisk.legacy.configs import Spec, is_standalone, new_name
 from keras_brisk.legacy.layers import arguments, common_config
 from keras_brisk.legacy.weights import Part
 
@@ -93,7 +93,16 @@ def _call_locally_connected(part: Part, spec: Spec, x: Any) -> Any:
     return y if is_1d else layers.Reshape((rows, columns, config["filters"]))(y)
 
 
-def recipe_for(part: Part, spec: Spec, allows_code: bool) -> Recipe | None:
+def _upsample_from_corner(config: dict[str, Any], x: Any) -> Any:
+    """TensorFlow 1 put each pixel at the corner of its block, and not at the centre."""
+    size, common = config["size"], {key: config.get(key) for key in ("data_format", "dtype")}
+    widths = [(0, 0), *((0, factor - 1) for factor in size)]
+    widths.insert(1 if config["data_format"] == "channels_first" else 3, (0, 0))
+    blocks = ops.pad(layers.UpSampling2D(size, **common)(x), widths, "symmetric")
+    return layers.AveragePooling2D(size, 1, **common)(blocks)
+
+
+def recipe_for(part: Part, spec: Spec, allows_code: bool, version: str) -> Recipe | None:
     """A function of the layer's inputs and keywords, if that is what the layer becomes."""
     config = spec["config"]
     match spec["class_name"]:
@@ -105,4 +114,6 @@ def recipe_for(part: Part, spec: Spec, allows_code: bool) -> Recipe | None:
             return lambda_recipe(spec, allows_code)
         case "LocallyConnected1D" | "LocallyConnected2D":
             return functools.partial(_call_locally_connected, part, spec)
+        case "UpSampling2D" if config.get("interpolation") == "bilinear" and is_standalone(version):
+            return functools.partial(_upsample_from_corner, arguments(spec))
     return None

@@ -11,13 +11,14 @@ import keras
 from keras_brisk.legacy import objects
 from keras_brisk.legacy.configs import is_spec, new_name
 from keras_brisk.legacy.optimizers import State, make_optimizer, restore_state
-from keras_brisk.legacy.refusals import UnknownObjectError
+from keras_brisk.legacy.refusals import RefusedError, UnknownObjectError
 from keras_brisk.legacy.weights import Part
 from keras_brisk.messages import say, say_once
 
 __all__ = ["State", "restore", "say_metric_is_left_out"]
 
 _RENAMED = {
+    "bce": "binary_crossentropy",
     "cosine": "cosine_similarity",
     "cosine_proximity": "cosine_similarity",
     "huber_loss": "huber",
@@ -29,23 +30,29 @@ _RENAMED = {
     "mse": "mean_squared_error",
     "msle": "mean_squared_logarithmic_error",
 }
+# Any other function was the user's own, even if Keras 3 has taken its name, as with `dice`.
+_KEPT = """binary_accuracy binary_crossentropy binary_focal_crossentropy
+    categorical_accuracy categorical_crossentropy categorical_focal_crossentropy categorical_hinge
+    hinge poisson sparse_categorical_accuracy sparse_categorical_crossentropy
+    sparse_top_k_categorical_accuracy squared_hinge top_k_categorical_accuracy"""
+# Users wrote classes of these names before Keras 2.13 had them. Its own have this argument.
+_LATE_METRICS = {"F1Score": "average", "FBetaScore": "average", "R2Score": "class_aggregation"}
 _BY_TARGET = ("acc", "accuracy")  # Keras picks the kind from the shapes
 _WRAPPERS = ("MeanMetricWrapper", "LossFunctionWrapper")
+_FAILURES = (RefusedError, TypeError, ValueError)
 
 
 def _builtin_function(kind: str, name: str) -> Any:
     name = _RENAMED.get(name.lower(), name)
     if kind == "metric" and name == "cosine_similarity":
         return keras.metrics.CosineSimilarity()
+    if kind == "metric" and name == "accuracy":
+        return keras.metrics.Accuracy()
+    is_old = name in _KEPT.split() or name in _RENAMED.values()
     for module in (keras.metrics, keras.losses) if kind == "metric" else (keras.losses,):
-        if name not in ("get", "serialize", "deserialize") and callable(
-            getattr(module, name, None)
-        ):
-            return getattr(module, name)
-    try:
-        return (keras.metrics if kind == "metric" else keras.losses).get(name)
-    except ValueError:
-        raise UnknownObjectError(kind, name) from None
+        if found := getattr(module, name, None) if is_old else objects.builtin_class(module, name):
+            return found
+    raise UnknownObjectError(kind, name)
 
 
 def _function(kind: str, name: str) -> Any:
@@ -74,6 +81,10 @@ def _known_metric(value: Any, prefixes: list[str]) -> Any:
     for prefix in prefixes:
         config["name"] = config["name"].removeprefix(prefix)  # Keras will put it back
     config["name"] = new_name(config["name"])
+    if _LATE_METRICS.get(value["class_name"], "name") not in config and not objects.custom_class(
+        value
+    ):
+        raise UnknownObjectError("metric", value["class_name"])
     if value["class_name"] not in _WRAPPERS:
         return objects.instance(keras.metrics, "metric", value)
     function = _function("metric", config.pop("fn"))
@@ -106,6 +117,8 @@ def _metrics(stored: Any, outputs: list[str]) -> Any:
                 result.append(_known_metric(copy.deepcopy(value), prefixes))
             except UnknownObjectError as error:
                 say_metric_is_left_out(error.name)
+            except _FAILURES as error:
+                say(f"a metric is left out: {error}")
 
         _map(add, values)
         return result
@@ -130,9 +143,12 @@ def restore(root: Part, config: dict[str, Any], state: State, has_lost_a_loss: b
     spec = config.get("optimizer_config") or config["optimizer"]
     outputs = getattr(model, "output_names", None) or []
     try:
-        loss, optimizer = _map(_loss, config.get("loss")), make_optimizer(spec)
+        loss, optimizer = _map(_loss, config.get("loss")), make_optimizer(spec, state.version)
     except UnknownObjectError as error:
         say(f"the model is not compiled, as {error}")
+        return
+    except _FAILURES as error:
+        say(f"the model is not compiled, as Keras 3 cannot make its loss or optimizer: {error}")
         return
     model.compile(
         optimizer,

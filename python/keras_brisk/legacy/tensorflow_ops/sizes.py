@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from keras import KerasTensor, layers, ops
 
+from keras_brisk.legacy import fixed_training
+
 
 def is_symbolic(x: Any) -> bool:
     return isinstance(x, KerasTensor)
@@ -91,8 +93,7 @@ def normal(
     seed: Any = None,
 ) -> Any:
     noise = layers.GaussianNoise(1.0, seed=seed, dtype=dtype)
-    # As a Lambda's argument, `training` holds in `predict` too.
-    always = layers.Lambda(noise, arguments={"training": True}, dtype=dtype)
+    always = fixed_training.as_layer(noise, {"training": True})
     if not is_symbolic(base := zeros(shape, dtype)):
         raise NotImplementedError("random values must have a row for each row of the batch")
     return always(base) * stddev + mean
