@@ -6,6 +6,7 @@ import pytest
 from keras import layers, ops
 
 import keras_brisk
+from keras_brisk.data import ImageDataGenerator
 from keras_brisk.quantization import grid
 from support import floats, run_python
 
@@ -147,6 +148,50 @@ def test_no_norm_is_folded_where_it_may_use_the_batch_statistics():
     assert relative_error(got, model.predict_on_batch(data)) < 0.03
 
 
+def test_a_model_with_its_own_call_is_never_taken_for_its_graph():
+    class Tenfold(keras.Model):
+        def __init__(self):
+            x = keras.Input((4,))
+            super().__init__(x, layers.Dense(4)(x), name="tenfold")
+
+        def call(self, x):
+            return 10 * super().call(x)
+
+        def get_config(self):
+            return {}
+
+    class Stack(keras.Sequential):
+        def call(self, x):
+            return 10 * super().call(x)
+
+    data = floats(32, 4)
+    model = keras.Sequential([keras.Input((4,)), Tenfold(), layers.Dense(2, name="last")])
+    quantized = keras_brisk.quantize(with_random_vectors(model), data)
+    assert outcomes(quantized) == {"tenfold": "float", "last": "int8"}
+    assert relative_error(quantized.predict_on_batch(data), model.predict_on_batch(data)) < 0.03
+    for own in (Tenfold(), Stack([keras.Input((4,)), layers.Dense(2)])):
+        with pytest.raises(TypeError, match="Sequential or a Functional"):
+            keras_brisk.quantize(own, data)
+
+
+def test_the_aware_copy_says_if_it_loses_a_train_step(capsys):
+    class Own(keras.Sequential):
+        def train_step(self, data):
+            return super().train_step(data)
+
+    keras_brisk.quantize_aware(Own([keras.Input((4,)), layers.Dense(2)]))
+    assert "Keras's train_step" in capsys.readouterr().err
+
+
+def test_calibration_reads_all_of_a_flow_that_has_a_length():
+    x = np.ones((101, 1, 1, 1), "float32")
+    x[-1] = 5
+    flow = ImageDataGenerator().flow(x, batch_size=1, shuffle=False)
+    model = keras.Sequential([keras.Input((1, 1, 1)), layers.Dense(2)])
+    step = keras_brisk.quantize(model, flow).layers[0].input_step
+    assert float(step.numpy()) == pytest.approx(5 / 127)
+
+
 def test_calibration_takes_an_endless_generator_with_labels():
     def batches():
         x = np.zeros((4, 3), "float32")
@@ -242,6 +287,8 @@ def test_bad_input_gets_a_clear_error_and_changes_nothing():
         keras.models.clone_model(model),
     )
     subclass(good)
+    leaky = keras.Sequential([keras.Input((3,)), layers.Dense(2, layers.PReLU())])
+    leaky(good)
     by_keras.quantize("int8")
     broken.layers[1].bias.assign([0, np.nan])
     for other, error, message in [
@@ -250,6 +297,7 @@ def test_bad_input_gets_a_clear_error_and_changes_nothing():
         (by_keras, ValueError, "already quantized"),
         (broken, ValueError, "bias is not finite"),
         (keras.Sequential([keras.Input((3,)), layers.ReLU()]), ValueError, "no Dense"),
+        (leaky, ValueError, "activation of .* has weights"),
         (subclass, TypeError, "Sequential or a Functional"),
         (model.layers[0], TypeError, "needs a Keras model"),
     ]:

@@ -48,7 +48,7 @@ def _inputs_of(data: Any) -> Iterator[Any]:
         return
     if any(np.shape(x)[:1] == (0,) for x in keras.tree.flatten(data) if hasattr(x, "shape")):
         return
-    if isinstance(data, Iterator):
+    if isinstance(data, Iterator) and not isinstance(data, keras.utils.PyDataset):
         # Keras's adapter would look ahead, and fail on one that is empty.
         batches = itertools.islice(data, MOST_UNCOUNTED_BATCHES)
     else:

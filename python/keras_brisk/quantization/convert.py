@@ -33,6 +33,10 @@ def _check(caller: str, model: Any) -> None:
     for layer in model._flatten_layers():
         if isinstance(layer, Int8) or layer.quantization_mode:
             raise ValueError(f"{caller}: the model is already quantized, in layer {layer.name}.")
+        if has_product(layer) and getattr(layer.activation, "variables", None):
+            raise ValueError(
+                f"{caller}: the activation of {layer.name} has weights. Make it a layer of its own."
+            )
     if not rebuild.graph_of(model):
         raise TypeError(
             f"{caller}: needs a Sequential or a Functional model, since it replaces layers. "
@@ -70,6 +74,9 @@ def quantize_aware(model: Any) -> Any:
     if any(isinstance(layer, SimulatedInt8) for layer in model._flatten_layers()):
         raise ValueError("quantize_aware: the model is already quantization-aware.")
     result, _ = _wrapped(model, SimulatedInt8)
+    for method in ("train_step", "compute_loss"):
+        if getattr(type(result), method) is not getattr(type(model), method):
+            messages.say(f"the copy of {model.name} has Keras's {method}, not that of its class.")
     rebuild.compile_like(result, model)
     return result
 
@@ -79,11 +86,13 @@ def _measure(model: Any, data: Any) -> tuple[dict[Any, float], dict[Any, float]]
     simulated = [x for x in rebuild.leaves(model) if isinstance(x, SimulatedInt8)]
     peaks = {x: peak for x in simulated if (peak := float(x.input_peak.numpy())) >= 0}
     if data is None:
-        if any(has_product(_float_layer(x)) and x not in peaks for x in rebuild.leaves(model)):
-            raise ValueError(
-                "quantize: needs calibration_data, such as a few hundred training inputs, unless "
-                "the model comes from quantize_aware and has been trained since."
-            )
+        for layer in rebuild.leaves(model):
+            if has_product(_float_layer(layer)) and layer not in peaks:
+                raise ValueError(
+                    "quantize: needs calibration_data, such as a few hundred training inputs, as "
+                    f"{layer.name} has not learned its input's range. A layer does that in fit, "
+                    "after quantize_aware, unless the model fixes training=False at or before it."
+                )
         return peaks, {}
 
     batches = calibration.read_batches(data)

@@ -14,9 +14,13 @@ from keras_brisk import messages
 
 
 def graph_of(layer: Any) -> Any:
-    """The Functional model that `layer` runs, or None."""
-    graph = layer._functional if isinstance(layer, keras.Sequential) else layer
-    return graph if isinstance(graph, Functional) else None
+    """The Functional model that `layer` runs, or None if a copy of that might compute less."""
+    kind = type(layer)
+    if isinstance(layer, keras.Sequential):
+        return layer._functional if kind.call is keras.Sequential.call else None
+    if isinstance(layer, Functional) and (kind.call is Functional.call or takes_a_graph(kind)):
+        return layer
+    return None
 
 
 def _nodes(graph: Any) -> list[Any]:
