@@ -166,6 +166,8 @@ def test_a_folder_without_classes_is_explained(tmp_path):
 
 def test_check_data_reports_on_a_folder(tmp_path, capsys):
     assert main(["check-data", str(make_folder(tmp_path))]) == 0
+    assert main(["check-data", str(tmp_path / "cat"), str(tmp_path / "dog")]) == 1
+    assert "one folder at a time" in capsys.readouterr().err
     write(tmp_path / "dog" / "wide.jpg", encode(noise(12, 40, 3), "JPEG"))
     write(tmp_path / "dog" / "\x1b[2J.png", b"")
     capsys.readouterr()

@@ -102,6 +102,8 @@ def _open(options: argparse.Namespace, reading: Reading, progress: Progress) -> 
     paths = options.paths
     if len(paths) == 1 and os.path.isdir(paths[0]):
         return _open_folder(paths[0], options, reading, progress)
+    if any(map(os.path.isdir, paths)):
+        raise ValueError("Give one folder at a time, or else only files.")
     shards = find_shards(paths)
     names = [shard.name for shard in shards if isinstance(shard, Local)]
     if any(folders.is_image(name, PILLOW_ENDINGS) for name in names):
