@@ -9,6 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
+import keras_brisk
 import replica_runs
 
 scene, folder = sys.argv[1], Path(sys.argv[2])
@@ -34,6 +35,7 @@ def agree():
         results["error"] = str(error)
     log = keras.callbacks.CSVLogger(folder / f"log{rank}.csv")
     model.fit(X, Y, batch_size=8, epochs=2, verbose=2, callbacks=[log])
+    results["seconds"] = keras_brisk.report(model).seconds
     model.save(folder / "model.keras")
     results["saved"] = keras.saving.load_model(folder / "model.keras").get_weights()
     results["weights"] = model.get_weights()

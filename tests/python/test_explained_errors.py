@@ -68,6 +68,15 @@ def test_ignored_and_weightless_labels_are_exempt():
     assert "label of sample 8." in refusal(X, changed(Y, [7, 8], 99), sample_weight=weights)
 
 
+def test_a_label_under_a_mask_is_exempt():
+    model = keras.Sequential([layers.Embedding(5, 4, mask_zero=True), layers.Dense(3, "softmax")])
+    model.compile("sgd", SPARSE)
+    tokens = np.array([[1, 2, 0], [3, 0, 0]])
+    assert np.isfinite(model.train_on_batch(tokens, np.array([[1, 2, -1], [0, -1, -1]])))
+    with pytest.raises(ValueError, match="got -1"):
+        model.train_on_batch(tokens, np.array([[1, -1, -1], [0, -1, -1]]))
+
+
 def test_labels_in_the_other_encoding_are_explained():
     with pytest.raises(ValueError, match=r"integer labels.*Use sparse_categorical_crossentropy"):
         classifier(loss="categorical_crossentropy").fit(X, Y, verbose=0)
@@ -114,6 +123,22 @@ def test_the_loss_function_and_validation_are_named():
     assert "The loss function is the cause" in warnings_of(model, X, Y)[0]
     (message,) = warnings_of(classifier(), X, Y, validation_data=(changed(X, 9, np.inf), Y))
     assert "at validation step 3 of epoch 1. The input is the cause: x has infinity" in message
+
+
+def test_a_step_of_the_users_own_is_watched_too():
+    class Own(keras.Sequential):
+        def train_step(self, data):
+            def loss():
+                return ops.mean(self(data[0]))
+
+            value, gradients = keras_brisk.value_and_grad(loss, self.trainable_weights)()
+            self.optimizer.apply(gradients, self.trainable_weights)
+            return {"loss": value}
+
+    model = Own([keras.Input((4,)), layers.Dense(2), layers.Lambda(ops.sqrt, name="root")])
+    model.compile("sgd")
+    (message,) = warnings_of(model, X, Y)
+    assert "at step 1 of epoch 1. The layer root is the cause" in message
 
 
 def test_overflow_under_loss_scaling_gets_no_warning():

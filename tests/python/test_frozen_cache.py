@@ -80,6 +80,32 @@ def test_a_data_set_is_loaded_and_computed_once(monkeypatch, frozen_rows):
     assert frozen_rows == [16] * 4
 
 
+def test_16_bit_outputs_are_kept_as_they_are(monkeypatch, frozen_rows):
+    def narrow():
+        return [layers.Conv2D(48, 5, dtype="mixed_bfloat16"), layers.Flatten(dtype="bfloat16")]
+
+    assert_as_without_cache(monkeypatch, lambda: fitted(classifier(base=narrow), X[:64], Y[:64]))
+    assert frozen_rows == [16] * 4
+
+
+def test_a_run_resumes_with_an_empty_cache_on_the_same_bits(tmp_path):
+    def fail(batch, logs):
+        if broken.optimizer.iterations.numpy() == 8:
+            raise ConnectionError
+
+    backup, broken = (
+        keras.callbacks.BackupAndRestore(tmp_path / "backup", save_freq=7),
+        classifier(),
+    )
+    failure = keras.callbacks.LambdaCallback(on_train_batch_end=fail)
+    with pytest.raises(ConnectionError):
+        fitted(broken, X, Y, callbacks=[backup, failure])
+    resumed, unbroken = fitted(classifier(), X, Y, callbacks=[backup]), fitted(classifier(), X, Y)
+    assert keras_brisk.report(resumed)._record.steps.done == 8
+    for ours, theirs in zip(resumed.get_weights(), unbroken.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 def test_a_frozen_embedding_and_recurrence_are_cached(monkeypatch, frozen_rows):
     def encoder():
         return [layers.Embedding(20, 32, mask_zero=True), layers.LSTM(48)]

@@ -57,6 +57,7 @@ def test_processes_train_one_model_and_the_first_prints_and_saves(count, alone, 
     assert [path.name for path in tmp_path.glob("*.csv")] == ["log0.csv"]
     results = [pickle.loads((tmp_path / f"{rank}.pickle").read_bytes()) for rank in range(count)]
     for result in results:
+        assert result["seconds"]["all-reduce"] > 0
         for name, expected in alone.items():
             replica_runs.assert_same(result[name], expected)
         assert "3" in result["error"]

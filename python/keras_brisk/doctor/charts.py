@@ -112,5 +112,6 @@ def roofline(layers: list[Layer], chip: Chip, peak: float) -> str:
         is_clear = all(abs(x - a) > 80 or abs(y - b) > 14 for a, b in named)
         if len(named) < _NAMED_LAYERS and is_clear:
             named.append((x, y))
-            parts.append(_text(x, y + radius + 12, layer.name.rpartition("/")[2][:24]))
+            anchor = "start" if x < left + 40 else "end" if x > right - 40 else "middle"
+            parts.append(_text(x, y - radius - 4, layer.name.rpartition("/")[2][:24], anchor))
     return _svg(420, bottom + 38, "Roofline", parts)

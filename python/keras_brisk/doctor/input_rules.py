@@ -46,7 +46,9 @@ def input_bound(record: Record) -> Finding | None:
     else:
         doing = "make batches in Python"
         fix = "Pass arrays or a keras_brisk.data set, or give a PyDataset workers."
-    message = f"The device waits {share(record, waited)} for the {source.name} to {doing}."
+    in_training = record.spent(f"input:{stage}", scope="train")
+    also = ", validation included" if in_training < 0.9 * waited else ""
+    message = f"The device waits {share(record, waited)} for the {source.name} to {doing}{also}."
     return Finding("input-bound", message, fix, saved)
 
 

@@ -7,7 +7,7 @@ from html import escape
 from keras_brisk.doctor import charts, target, text
 from keras_brisk.doctor.chips import Chip
 from keras_brisk.doctor.finding import Finding
-from keras_brisk.doctor.record import Record
+from keras_brisk.doctor.record import Record, by_phase
 from keras_brisk.doctor.units import amount, duration
 
 _SHOWN_LAYERS = 10
@@ -26,11 +26,14 @@ _STYLE = """
 .brisk .time td:last-child{width:62%}
 .brisk .time div{height:11px;border-radius:2px}
 .brisk .finding{border-left:3px solid #eb6834;background:#8881;padding:7px 12px;margin:8px 0}
-.brisk .pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(340px,1fr));gap:0 32px}
+.brisk .pair{display:flex;flex-wrap:wrap;gap:0 28px}
+.brisk .pair>div{flex:1 1 370px}
+.brisk .pair>:first-child{flex-basis:470px}
+.brisk .key{display:inline-block;width:9px;height:9px;margin:0 4px 0 12px}
 .brisk svg{width:100%;font-size:11px}
-.brisk text{fill:currentColor;opacity:.75}
+.brisk text{fill:currentColor;opacity:.8}
 .brisk .grid{stroke:#8883}
-.brisk .roof{fill:none;stroke:currentColor;stroke-width:1.5}
+.brisk .roof{fill:none;stroke:#888;stroke-width:1.5}
 """
 
 
@@ -57,6 +60,17 @@ def _time(record: Record) -> str:
         bar = f'<td><div style="width:{share:.1%};background:{charts.colour(phase)}"></div></td>'
         rows.append(_row(phase, duration(seconds), f"{share:.0%}", more=bar))
     return f'{_heading("Time", "of the whole run")}<table class="time">{"".join(rows)}</table>'
+
+
+def _timeline(record: Record) -> str:
+    seconds = by_phase(record.books)
+    least = 0.005 * sum(seconds.values())
+    seen = {phase.partition(":")[0] for phase, spent in seconds.items() if spent >= least}
+    keys = "".join(
+        f'<i class="key" style="background:{charts.colour(name)}"></i>{name}'
+        for name in [*filter(seen.__contains__, charts.COLOURS), "other"]
+    )
+    return f"<h2>Timeline <small>{keys}</small></h2>{charts.timeline(record.timeline)}"
 
 
 def _layers(record: Record) -> str:
@@ -111,8 +125,7 @@ def fragment(
             f"<p>{escape(text.extent(record))}</p>",
             _findings(record, findings) or f"<p>{text.HEALTHY}</p>",
             _time(record),
-            _heading("Timeline", "of the steps that ran"),
-            charts.timeline(record.timeline),
+            _timeline(record),
             f'<div class="pair"><div>{_layers(record)}</div>',
             f"<div>{_roofline(record, roof)}</div></div>",
             _estimate(estimate),
