@@ -26,6 +26,11 @@ def classifier():
     return model
 
 
+class StopsAlone(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs=None):
+        self.model.stop_training = batch == 1
+
+
 def agree():
     results = {name: run() for name, run in replica_runs.RUNS.items()}
     model = classifier()
@@ -36,6 +41,11 @@ def agree():
     log = keras.callbacks.CSVLogger(folder / f"log{rank}.csv")
     model.fit(X, Y, batch_size=8, epochs=2, verbose=2, callbacks=[log])
     results["seconds"] = keras_brisk.report(model).seconds
+    if rank == 0:
+        model.save_weights(folder / "alone.weights.h5")
+        model.optimizer.learning_rate = 0.1
+    model.fit(X, Y, batch_size=8, verbose=0, callbacks=[StopsAlone()] if rank == 1 else [])
+    results["steps"] = int(model.optimizer.iterations)
     model.save(folder / "model.keras")
     results["saved"] = keras.saving.load_model(folder / "model.keras").get_weights()
     results["weights"] = model.get_weights()

@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nbrisk: interrupted", file=sys.stderr)
         return EXIT_INTERRUPTED
-    except (MemoryError, OSError, RuntimeError, ValueError) as error:
+    except (ImportError, MemoryError, OSError, RuntimeError, ValueError) as error:
         print(f"brisk: {error}", file=sys.stderr)
         return 1
     return status
