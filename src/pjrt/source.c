@@ -24,11 +24,11 @@ static brisk_status_t read_precision(brisk_platform_t platform, const char** pre
                     setting);
 }
 
-static brisk_status_t lower(const brisk_graph_t* graph, brisk_checks_t* checks,
-                            brisk_graph_t** result) {
+static brisk_status_t lower(const brisk_graph_t* graph, brisk_platform_t platform,
+                            brisk_checks_t* checks, brisk_graph_t** result) {
   brisk_graph_t* hoisted = NULL;
   BRISK_TRY(brisk_graph_hoist(graph, &hoisted));
-  brisk_status_t status = brisk_graph_decompose(hoisted, result);
+  brisk_status_t status = brisk_graph_decompose(hoisted, platform == BRISK_ON_HOST, result);
   brisk_graph_destroy(hoisted);
   BRISK_TRY(status);
   if (!brisk_graph_has_op(*result, BRISK_OP_CHECK_RANGE)) return BRISK_OK;
@@ -48,7 +48,7 @@ brisk_status_t brisk_pjrt_source_make(const brisk_graph_t* graph, const brisk_ta
   BRISK_TRY(read_precision(target->platform, &options.precision));
   brisk_graph_t* lowered = NULL;
   char* text = NULL;
-  brisk_status_t status = lower(graph, &source->checks, &lowered);
+  brisk_status_t status = lower(graph, target->platform, &source->checks, &lowered);
   if (!status) status = brisk_stablehlo_write(lowered, &options, &text);
   brisk_graph_destroy(lowered);
   if (text) source->code.code = (pjrt_string_t){text, strlen(text)};

@@ -64,10 +64,11 @@ static bool accumulates_in_16_bits(const brisk_node_t* node) {
           op == BRISK_OP_SCATTER_ADD || op == BRISK_OP_SCATTER_MUL);
 }
 
-static brisk_value_t with_decomposed_body(brisk_graph_t* graph, const brisk_node_t* node) {
+static brisk_value_t with_decomposed_body(brisk_graph_t* graph, const brisk_node_t* node,
+                                          bool is_for_host) {
   brisk_node_t draft = *node;
   draft.body = NULL;
-  brisk_graph_fail(graph, brisk_graph_decompose(node->body, &draft.body));
+  brisk_graph_fail(graph, brisk_graph_decompose(node->body, is_for_host, &draft.body));
   brisk_value_t loop = brisk_graph_append(graph, &draft);
   brisk_graph_destroy(draft.body);
   return loop;
@@ -117,21 +118,37 @@ static brisk_value_t in_float32(brisk_graph_t* graph, const brisk_node_t* node) 
   return brisk_build_convert(graph, decompose_by_op(graph, &wide), node->type.dtype);
 }
 
+// On the CPU, XLA adds up to 32 terms along each axis one after another, which costs batch norm a
+// digit. It would join two sums of one dtype again.
+static brisk_value_t sum_in_two_stages(brisk_graph_t* graph, const brisk_node_t* node) {
+  brisk_ints_t axes = node->attributes[0];
+  int64_t last = axes.at[--axes.count];
+  brisk_value_t x =
+      brisk_build(graph, BRISK_OP_REDUCE_SUM, node->inputs[0]->value, BRISK_INTS(last));
+  x = brisk_build(graph, BRISK_OP_REDUCE_SUM, brisk_build_convert(graph, x, BRISK_FLOAT64), axes);
+  return brisk_build_convert(graph, x, BRISK_FLOAT32);
+}
+
 static brisk_value_t decompose_node(void* context, brisk_graph_t* graph, const brisk_node_t* node) {
-  (void)context;
-  if (node->body) return with_decomposed_body(graph, node);
+  bool is_for_host = *(const bool*)context;
+  if (node->body) return with_decomposed_body(graph, node, is_for_host);
   if (brisk_type_elements(&node->type) == 0) return brisk_build_full(graph, &node->type, 0);
   bool is_window = brisk_node_family(node) == BRISK_FAMILY_WINDOW;
   if (is_window && node->op != BRISK_OP_WINDOW_MAX && has_empty_input(node)) {
     return brisk_build_full(graph, &node->type, 0);
   }
+  if (is_for_host && node->op == BRISK_OP_REDUCE_SUM && node->type.dtype == BRISK_FLOAT32 &&
+      node->attributes[0].count > 1) {
+    return sum_in_two_stages(graph, node);
+  }
   return accumulates_in_16_bits(node) ? in_float32(graph, node) : decompose_by_op(graph, node);
 }
 
-brisk_status_t brisk_graph_decompose(const brisk_graph_t* source, brisk_graph_t** result) {
+brisk_status_t brisk_graph_decompose(const brisk_graph_t* source, bool is_for_host,
+                                     brisk_graph_t** result) {
   brisk_graph_t* simplified = NULL;
   BRISK_TRY(brisk_graph_simplify(source, &simplified));
-  brisk_status_t status = brisk_graph_rewrite(simplified, decompose_node, NULL, result);
+  brisk_status_t status = brisk_graph_rewrite(simplified, decompose_node, &is_for_host, result);
   brisk_graph_destroy(simplified);
   return status;
 }

@@ -5,7 +5,7 @@
 
 // Rewrites in other ops whatever StableHLO lacks or defines differently, in bodies too. A gather
 // that is left is only ever read where its indices are in range.
-BRISK_MUST_USE brisk_status_t brisk_graph_decompose(const brisk_graph_t* source,
+BRISK_MUST_USE brisk_status_t brisk_graph_decompose(const brisk_graph_t* source, bool is_for_host,
                                                     brisk_graph_t** result);
 
 // The parts that have a file of their own. Each gives the value that stands for the node.
