@@ -24,38 +24,38 @@ demo: .venv/has-brisk dataset
 test: test-c test-python
 
 test-c: .venv/has-tools lib
-	tools/need-packages libcmocka-dev
+	scripts/need-packages libcmocka-dev
 	$(SANITIZED_SETUP)
 	$(WITH_PLUGIN) meson test -C build/sanitized --print-errorlogs
-	tools/check-library build/lib
+	scripts/check-library build/lib
 
 test-python: .venv/has-brisk .venv/has-tools dataset
-	tools/need-packages openmpi-bin
+	scripts/need-packages openmpi-bin
 	$(BIN)/pytest --quiet
 	$(BIN)/pytest --quiet tests/accelerator
 
 test-install: .venv/has-brisk dataset
-	tools/need-packages git
-	tools/check-install
+	scripts/need-packages git
+	scripts/check-install
 
 test-jobs: .venv/has-brisk .venv/has-tools
 	$(BIN)/pytest -m slow tests/python/test_agreement.py
 
 test-accelerator: .venv/has-brisk .venv/has-tools
-	tools/need-packages openmpi-bin
+	scripts/need-packages openmpi-bin
 	$(BIN)/pip install --quiet libtpu
 	$(BIN)/pytest -m slow tests/accelerator
 	$(BIN)/pytest -m slow tests/python/test_processes.py tests/python/test_tpu_compilation.py
 
 test-data: $(PEERS)/has-brisk
-	tools/need-packages libcmocka-dev
-	tools/check-data-pipeline
+	scripts/need-packages libcmocka-dev
+	scripts/check-data-pipeline
 	$(PEERS)/bin/pip install --quiet aiohttp fsspec gcsfs pillow pytest
 	$(PEERS)/bin/pytest -m slow tests/python/test_data_records.py tests/python/test_data_tensorflow.py
 
 THREADED_TESTS := base control_flow cpu_passes data_loader faults kept_weights shard step_loop
 soak: .venv/has-brisk .venv/has-tools
-	tools/need-packages libcmocka-dev
+	scripts/need-packages libcmocka-dev
 	$(BIN)/pytest -s tests/soak
 	$(SANITIZED_SETUP)
 	meson test -C build/sanitized fuzz --test-args 20000 --timeout-multiplier 5 --print-errorlogs
@@ -64,8 +64,8 @@ soak: .venv/has-brisk .venv/has-tools
 	  --timeout-multiplier 10 --print-errorlogs $(THREADED_TESTS)
 
 test-neon: .venv/made
-	tools/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-	tools/make-arm-root build/arm-root
+	scripts/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	scripts/make-arm-root build/arm-root
 	$(MESON_SETUP) build/neon --cross-file build/arm-root/cross.ini -Dtests=true \
 	  -Ddata=false >/dev/null
 	meson test -C build/neon --print-errorlogs --timeout-multiplier 10
@@ -73,7 +73,7 @@ test-neon: .venv/made
 SIMDE ?= $(if $(shell grep -sw -m1 avx512vl /proc/cpuinfo),,1)
 AVX512_BUILD = build/$(if $(SIMDE),simde,avx512)
 test-avx512: .venv/made
-	tools/need-packages libcmocka-dev $(if $(SIMDE),libsimde-dev)
+	scripts/need-packages libcmocka-dev $(if $(SIMDE),libsimde-dev)
 	$(MESON_SETUP) $(AVX512_BUILD) -Dtests=true $(if $(SIMDE),-Dsimde=true) >/dev/null
 	meson test -C $(AVX512_BUILD) --print-errorlogs
 
@@ -83,13 +83,13 @@ conformance: $(PEERS)/has-brisk
 	$(PEERS)/bin/python tests/conformance/run.py '$(KERAS_SRC)'
 
 lint: .venv/has-brisk .venv/has-tools
-	tools/need-packages libcmocka-dev
+	scripts/need-packages libcmocka-dev
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
 	$(MESON_SETUP) build/lint -Dpython=true -Dtests=true >/dev/null
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 $(BIN)/clang-tidy --quiet -p build/lint
+	@scripts/tidy build/lint $(filter %.c,$(C_FILES))
 
 format: .venv/has-tools
 	@$(BIN)/clang-format -i $(C_FILES)
@@ -121,10 +121,10 @@ clean:
 
 .PHONY: dataset
 dataset:
-	tools/need-packages dataset-fashion-mnist || echo "Keras will download Fashion-MNIST instead."
+	scripts/need-packages dataset-fashion-mnist || echo "Keras will download Fashion-MNIST instead."
 
 .venv/made $(PEERS)/made:
-	tools/make-venv $(@D)
+	scripts/make-venv $(@D)
 	touch $@
 
 .venv/has-tools: tests/requirements.txt .venv/made

@@ -131,8 +131,9 @@ static brisk_status_t read_rows(const bitmap_t* bitmap) {
 // A repeated run cycles through the indices of one byte. What passes the row's end is dropped.
 static void draw_run(const bitmap_t* bitmap, int64_t y, int64_t x, const uint8_t* packed, int count,
                      bool is_repeated) {
+  int bits = bitmap->bits == 4 ? 4 : 8;  // no other depth has runs
   for (int i = 0; i < count && x + i < bitmap->canvas->size.width; i++) {
-    int index = index_at(packed, is_repeated ? i % (8 / bitmap->bits) : i, bitmap->bits);
+    int index = index_at(packed, is_repeated ? i % (8 / bits) : i, bits);
     memcpy(pixel_at(bitmap, y, x + i), bitmap->palette[index], 4);
   }
 }

@@ -104,7 +104,7 @@ static brisk_value_t decompose_by_op(brisk_graph_t* graph, const brisk_node_t* n
 }
 
 static brisk_value_t in_float32(brisk_graph_t* graph, const brisk_node_t* node) {
-  const brisk_node_t* inputs[3];
+  const brisk_node_t* inputs[3] = {node->inputs[0]};
   brisk_node_t wide = *node;
   wide.inputs = inputs;
   wide.type.dtype = BRISK_FLOAT32;
