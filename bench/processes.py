@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +15,8 @@ def step_ms(job: str, count: int) -> float:
     command = ["mpirun", "-n", str(count), sys.executable, str(script), job, "--data-parallel"]
     settings = {"KERAS_BACKEND": "brisk", "BRISK_DEVICE": "cpu", "BRISK_THREADS": "1"}
     output = subprocess.check_output(command, env=os.environ | settings, text=True)
-    return float(min(json.loads(line)["step_ms"] for line in output.splitlines()))
+    # The processes' lines may run into one another.
+    return max(map(float, re.findall(r'"step_ms": ([\d.]+)', output)))
 
 
 def main() -> None:
