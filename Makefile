@@ -14,6 +14,7 @@ PACKAGE_FILES := pyproject.toml meson.build $(shell find include python src -not
 MESON_SETUP = meson setup --reconfigure -Dwerror=true
 # One test asks the plugin for more memory than there is.
 WITH_PLUGIN = ASAN_OPTIONS=allocator_may_return_null=1 BRISK_HOST_DEVICES=3 \
+  LSAN_OPTIONS=suppressions=$(CURDIR)/tests/c/leaks.supp \
   BRISK_TEST_PLUGIN=$$(find $(CURDIR)/.venv/lib -name xla_cpu_pjrt.so)
 SANITIZED_SETUP = $(MESON_SETUP) build/sanitized -Dtests=true -Doptimization=1 \
   -Db_sanitize=address,undefined -Dc_args='-g1 -fno-sanitize-recover=all' >/dev/null
