@@ -113,6 +113,6 @@ def test_a_save_leaves_alone_another_that_is_under_way(tmp_path):
 
 @every_format
 def test_only_the_first_process_writes(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "saving", lambda: contextlib.nullcontext(False))
+    monkeypatch.setattr(processes, "saving", lambda _: contextlib.nullcontext(False))
     SAVES[name](filled(1), tmp_path / name)
     assert listing(tmp_path) == []
