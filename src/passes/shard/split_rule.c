@@ -1,5 +1,6 @@
 #include "passes/shard/split_rule.h"
 
+#include "ir/builder.h"
 #include "ir/op_table.h"
 #include "ir/type.h"
 
@@ -112,10 +113,7 @@ static brisk_split_t reshaped(const brisk_type_t* from, brisk_split_t split, con
 }
 
 static bool touches_an_empty_tensor(const brisk_node_t* node) {
-  for (int i = 0; i < node->input_count; i++) {
-    if (brisk_type_elements(brisk_node_input_type(node, i)) == 0) return true;
-  }
-  return brisk_type_elements(&node->type) == 0;
+  return brisk_node_has_empty_input(node) || brisk_type_elements(&node->type) == 0;
 }
 
 static brisk_split_t moved(brisk_split_t split, int axis) {

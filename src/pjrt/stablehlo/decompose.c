@@ -1,6 +1,7 @@
 #include "pjrt/stablehlo/decompose.h"
 
 #include "ir/builder.h"
+#include "ir/narrow.h"
 #include "ir/op_table.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
@@ -58,7 +59,7 @@ static brisk_value_t arg_extreme(brisk_graph_t* graph, const brisk_node_t* node)
 // StableHLO accumulates in the dtype of the operands.
 static bool accumulates_in_16_bits(const brisk_node_t* node) {
   brisk_op_t op = node->op;
-  return (node->type.dtype == BRISK_FLOAT16 || node->type.dtype == BRISK_BFLOAT16) &&
+  return brisk_dtype_is_half(node->type.dtype) &&
          (op == BRISK_OP_REDUCE_SUM || op == BRISK_OP_REDUCE_PROD || op == BRISK_OP_CUMSUM ||
           op == BRISK_OP_WINDOW_SUM || op == BRISK_OP_WINDOW_SUM_GRAD ||
           op == BRISK_OP_SCATTER_ADD || op == BRISK_OP_SCATTER_MUL);
@@ -72,13 +73,6 @@ static brisk_value_t with_decomposed_body(brisk_graph_t* graph, const brisk_node
   brisk_value_t loop = brisk_graph_append(graph, &draft);
   brisk_graph_destroy(draft.body);
   return loop;
-}
-
-static bool has_empty_input(const brisk_node_t* node) {
-  for (int i = 0; i < node->input_count; i++) {
-    if (brisk_type_elements(brisk_node_input_type(node, i)) == 0) return true;
-  }
-  return false;
 }
 
 static brisk_value_t decompose_by_op(brisk_graph_t* graph, const brisk_node_t* node) {
@@ -134,7 +128,7 @@ static brisk_value_t decompose_node(void* context, brisk_graph_t* graph, const b
   if (node->body) return with_decomposed_body(graph, node, is_for_host);
   if (brisk_type_elements(&node->type) == 0) return brisk_build_full(graph, &node->type, 0);
   bool is_window = brisk_node_family(node) == BRISK_FAMILY_WINDOW;
-  if (is_window && node->op != BRISK_OP_WINDOW_MAX && has_empty_input(node)) {
+  if (is_window && node->op != BRISK_OP_WINDOW_MAX && brisk_node_has_empty_input(node)) {
     return brisk_build_full(graph, &node->type, 0);
   }
   if (is_for_host && node->op == BRISK_OP_REDUCE_SUM && node->type.dtype == BRISK_FLOAT32 &&
